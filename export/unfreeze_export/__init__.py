@@ -1,0 +1,1 @@
+"""Export models as web-ready artifacts."""

@@ -1,0 +1,79 @@
+"""The errors that unfreeze raises.
+
+UnfreezeError
+├── FetchError          (OSError)              a file could not be read or downloaded
+├── FormatError         (ValueError)           a file or a graph is malformed
+├── LimitError          (ValueError)           a model is past one of the `Limits`
+├── UnsupportedOpError  (NotImplementedError)  an op, attribute or layer has no implementation
+├── InputError          (ValueError)           a call's inputs, names or options are wrong
+├── AsyncRequiredError  (RuntimeError)         `predict` or `execute` met control flow
+├── ExecutionError      (RuntimeError)         a node failed while running
+└── ExportError         (RuntimeError)         the artifact would not run, or would differ
+"""
+
+from collections.abc import Iterable
+
+__all__ = [
+    "AsyncRequiredError",
+    "ExecutionError",
+    "ExportError",
+    "FetchError",
+    "FormatError",
+    "InputError",
+    "LimitError",
+    "UnfreezeError",
+    "UnsupportedOpError",
+]
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that text from a model cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Quote names for a message, cutting a long list short."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+class UnfreezeError(Exception):
+    """The root of all of unfreeze's errors."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, super().__str__().split("\n")))
+
+
+class FetchError(UnfreezeError, OSError):
+    """A file could not be read or downloaded."""
+
+
+class FormatError(UnfreezeError, ValueError):
+    """A file or a graph is malformed."""
+
+
+class LimitError(UnfreezeError, ValueError):
+    """A model is past one of the `Limits`."""
+
+
+class UnsupportedOpError(UnfreezeError, NotImplementedError):
+    """An op, an attribute or a layer has no implementation."""
+
+
+class InputError(UnfreezeError, ValueError):
+    """A call's inputs, names or options are wrong."""
+
+
+class AsyncRequiredError(UnfreezeError, RuntimeError):
+    """`predict` or `execute` was asked for outputs that need control flow or a dynamic shape."""
+
+
+class ExecutionError(UnfreezeError, RuntimeError):
+    """A node failed while running, or the model cannot run at all."""
+
+
+class ExportError(UnfreezeError, RuntimeError):
+    """The artifact could not be written, would not run, or would compute something else."""

@@ -1,0 +1,1 @@
+"""Bytes become a graph, and a graph becomes bytes."""

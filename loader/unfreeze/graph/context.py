@@ -1,0 +1,82 @@
+"""What a kernel can reach beyond its inputs."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from unfreeze.graph.ir import Graph
+
+R = TypeVar("R", bound="Resource")
+
+
+class Resource:
+    """State that outlives a call: a variable, a table, an ensemble. It is its own handle."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.version = 0
+
+    def changed(self) -> None:
+        """Call after each write, so that plans that baked in the old state are dropped."""
+        self.version += 1
+
+
+def resource_key(node_name: str, attrs: Mapping[str, Any]) -> str:
+    """What a handle op's resource is found by."""
+    name = attrs.get("shared_name") or node_name
+    return f"{attrs['container']}/{name}" if attrs.get("container") else name
+
+
+class Resources:
+    """A model's resources."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[type, str], Resource] = {}
+        self._lock = threading.Lock()
+
+    def get(self, kind: type[R], key: str) -> R:
+        """The resource of that class and key, made empty on first use."""
+        with self._lock:
+            if (kind, key) not in self._found:
+                self._found[kind, key] = kind(key)
+            resource = self._found[kind, key]
+        assert isinstance(resource, kind)
+        return resource
+
+    def all(self, kind: type[R]) -> list[R]:
+        with self._lock:
+            return [resource for resource in self._found.values() if isinstance(resource, kind)]
+
+
+class Cancellation:
+    """Lets another thread stop a call."""
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        self.interrupt: Callable[[], object] | None = None
+        """Set by a step that runs long outside Python. It must test `cancelled` after setting this."""
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        if interrupt := self.interrupt:
+            interrupt()
+
+
+class Context(Protocol):
+    """Given to a kernel that has the keyword parameter `ctx`."""
+
+    @property
+    def resources(self) -> Resources: ...
+
+    @property
+    def cancellation(self) -> Cancellation | None:
+        """None if the call cannot be cancelled."""
+
+    def call(self, function: Graph, arguments: Sequence[Any]) -> list[Any]:
+        """Run a function."""
+
+    def file(self, path: bytes) -> Path:
+        """The file that a graph asks to read. Raises ValueError unless it is inside the model's folder."""

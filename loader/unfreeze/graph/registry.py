@@ -1,0 +1,148 @@
+"""The one declaration of each op: its spec, its kernel and its shape function.
+
+A **kernel** takes one positional argument for each input of the spec (a list, where the input is one).
+Its keyword-only parameters are the attributes that it names, and, if it names them, `ctx` (a
+`Context`), `node_name`, and `attrs` (all of them). It returns one value for each output of the spec:
+bare if there is one, else in a tuple. Results are cast to the types that the spec declares. It never
+changes an input. It raises ValueError for bad data and NotImplementedError for what it does not
+implement; the executor adds the node's name.
+
+A **shape function** is called the same way, with a `Fact` for each tensor. It returns a shape or a
+`Fact`, which stands for every output, or a flat `list` with one for each. It raises ValueError if the
+inputs cannot be right. Types come from the spec, so a `Fact` may leave its own out.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from unfreeze.errors import FormatError, UnsupportedOpError
+from unfreeze.graph.spec import OpSpec
+from unfreeze.graph.spec_language import parse_op_spec
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    name: str
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    attrs: Sequence[str] = ()
+    kernel: Callable[..., Any] | None = None
+    shape: Callable[..., Any] | None = None
+    stateful: bool = False
+    """Random, or touches a resource or a file, or matters for its effect: never folded or merged."""
+    writes: bool = False
+    """Changes the model's resource that is its first input. Implies `stateful`."""
+    dynamic: bool = False
+    """Makes `predict` and `execute` raise `AsyncRequiredError`."""
+    moves: Sequence[str] = ()
+    """The inputs whose elements it only rearranges, so that partly known sizes can be followed through."""
+    refusal: str = ""
+    """Why there is no kernel, if that is on purpose."""
+
+    @functools.cached_property
+    def spec(self) -> OpSpec:
+        """Parsed on first use: a model needs few of the ops, and start-up time counts."""
+        return parse_op_spec(self.name, self.inputs, self.outputs, self.attrs)
+
+    @property
+    def is_pure(self) -> bool:
+        return self.kernel is not None and not (self.stateful or self.writes)
+
+
+class OpRegistry:
+    """Ops by name. Models run on `OpRegistry.default()`; another registry serves `NodeDefBuilder`."""
+
+    def __init__(self) -> None:
+        self._ops: dict[str, Op] = {}
+
+    @staticmethod
+    def default() -> OpRegistry:
+        return REGISTRY
+
+    def register(
+        self,
+        name: str,
+        *,
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+        attrs: Sequence[str] = (),
+    ) -> OpSpec:
+        """Declare an op that has no kernel, in TensorFlow's spec-string language."""
+        declared = Op(name, inputs, outputs, attrs)
+        spec = declared.spec
+        self.add(declared)
+        return spec
+
+    def lookup(self, name: str) -> OpSpec:
+        if name not in self._ops:
+            raise UnsupportedOpError(f"Op {name!r} is not registered; unfreeze.register_op adds one.")
+        return self._ops[name].spec
+
+    def add(self, declared: Op) -> None:
+        known = self._ops.get(declared.name)
+        if known is not None and (known.kernel is not None or declared.kernel is None):
+            raise FormatError(f"Op {declared.name!r} is already registered.")
+        self._ops[declared.name] = declared
+
+    def get(self, name: str) -> Op | None:
+        return self._ops.get(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._ops
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._ops))
+
+
+REGISTRY = OpRegistry()
+
+
+def op(
+    *names: str,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    attrs: Sequence[str] = (),
+    shape: Callable[..., Any] | None,
+    stateful: bool = False,
+    writes: bool = False,
+    dynamic: bool = False,
+    moves: Sequence[str] = (),
+) -> Callable[[F], F]:
+    """Declare built-in ops, one for each name, with the decorated kernel. `Op` explains the flags."""
+
+    def declare(kernel: F) -> F:
+        for name in names:
+            REGISTRY.add(Op(name, inputs, outputs, attrs, kernel, shape, stateful, writes, dynamic, moves))
+        return kernel
+
+    return declare
+
+
+def register_op(
+    name: str,
+    *,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    attrs: Sequence[str] = (),
+    shape: Callable[..., Any] | None = None,
+    stateful: bool = False,
+) -> Callable[[F], F]:
+    """Decorate a NumPy function to make it the kernel of a custom op, for every model.
+
+    It takes the inputs by position and the attributes that it names as keyword-only parameters. Pass
+    `stateful=True` if equal inputs can give different results.
+    """
+
+    def declare(kernel: F) -> F:
+        declared = Op(name, inputs, outputs, attrs, kernel, shape, stateful)
+        _ = declared.spec  # a bad spec is reported here, not when a model first uses it
+        REGISTRY.add(declared)
+        return kernel
+
+    return declare

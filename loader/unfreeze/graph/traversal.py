@@ -1,0 +1,91 @@
+"""Walks over a graph. None of them recurses over its depth."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+
+from unfreeze.errors import FormatError, listed
+from unfreeze.graph.ir import Graph, Node, Ref
+
+MERGES = frozenset({"Merge", "RefMerge"})
+SWITCHES = frozenset({"Switch", "RefSwitch", "_SwitchN"})
+ENTERS = frozenset({"Enter", "RefEnter"})
+EXITS = frozenset({"Exit", "RefExit"})
+NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
+DATAFLOW = MERGES | SWITCHES | ENTERS | EXITS | NEXT_ITERATIONS | {"LoopCond"}
+
+
+def has_dataflow(graph: Graph) -> bool:
+    """Whether the graph itself has Switch, Merge or frames, so that a value in it may be dead."""
+    return any(node.op in DATAFLOW for node in graph)
+
+
+def forward_sources(graph: Graph, node: Node) -> list[str]:
+    """What a node waits for, without the edges that close a loop."""
+    sources = node.sources
+    for name in sources:
+        if name not in graph.nodes:
+            raise FormatError(f"{node.label} takes the input {name!r}, but no node has that name.")
+    if node.op in MERGES:
+        return [name for name in sources if graph.nodes[name].op not in NEXT_ITERATIONS]
+    return sources
+
+
+def ordered(graph: Graph) -> list[Node]:
+    """The nodes, each after its inputs, and otherwise in the graph's order."""
+    done: dict[str, Node] = {}
+    for root in graph:
+        if root.name in done:
+            continue
+        path = {root.name: iter(forward_sources(graph, root))}
+        while path:
+            name = next(reversed(path))
+            source = next((source for source in path[name] if source not in done), None)
+            if source is None:
+                path.popitem()
+                done[name] = graph.nodes[name]
+            elif source in path:
+                names = list(path)
+                raise FormatError(f"The graph has a cycle through {listed(names[names.index(source) :])}.")
+            else:
+                path[source] = iter(forward_sources(graph, graph.nodes[source]))
+    return list(done.values())
+
+
+def ancestors(graph: Graph, names: Iterable[str], stop: Container[str] = ()) -> set[str]:
+    """These nodes and all that they wait for. Nodes in `stop` are included, but not their inputs."""
+    found = set(names)
+    pending = list(found)
+    while pending:
+        name = pending.pop()
+        if name not in stop:
+            fresh = {source for source in graph.nodes[name].sources if source not in found}
+            found |= fresh
+            pending.extend(fresh)
+    return found
+
+
+def consumers(graph: Graph) -> defaultdict[Ref, list[Node]]:
+    """The nodes that read each tensor, once for each edge. The graph's own outputs do not count."""
+    readers: defaultdict[Ref, list[Node]] = defaultdict(list)
+    for node in graph:
+        for ref in node.inputs:
+            readers[ref].append(node)
+    return readers
+
+
+def all_graphs(graph: Graph) -> list[Graph]:
+    """The graph and every function that it can reach, once each."""
+    found, seen = [graph], {graph}
+    for body in found:
+        for node in body:
+            for function in node.functions:
+                if function not in seen:
+                    seen.add(function)
+                    found.append(function)
+    return found
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    """The nodes of the graph and of its functions."""
+    for body in all_graphs(graph):
+        yield from body

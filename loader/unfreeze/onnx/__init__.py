@@ -1,0 +1,1 @@
+"""The tuned path: regions of a graph, lowered to ONNX Runtime."""

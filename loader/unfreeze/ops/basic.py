@@ -1,0 +1,82 @@
+"""Constants, placeholders, and ops that pass their input on."""
+
+from typing import Any
+
+from unfreeze.graph import shapes
+from unfreeze.graph.dtypes import Array, DType
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.registry import op
+from unfreeze.graph.shapes import Shape
+from unfreeze.graph.tensor import Tensor
+from unfreeze.ops.common import passed_on
+
+_UNKNOWN_SHAPE = "shape: shape = { unknown_rank: true }"
+
+
+def _const_fact(*, value: Tensor, dtype: DType) -> Fact:
+    if value.dtype != dtype:
+        raise ValueError(f"it is declared {dtype}, but its value is {value.dtype}")
+    return Fact.of(value)
+
+
+@op("Const", outputs=["output: dtype"], attrs=["value: tensor", "dtype: type"], shape=_const_fact)
+def const(*, value: Tensor, dtype: DType) -> Array:
+    _const_fact(value=value, dtype=dtype)
+    return value.read()
+
+
+def _placeholder_fact(*, shape: Shape) -> Shape:
+    return shape
+
+
+@op(
+    "Placeholder",
+    outputs=["output: dtype"],
+    attrs=["dtype: type", _UNKNOWN_SHAPE],
+    shape=_placeholder_fact,
+    stateful=True,
+)
+def placeholder() -> Array:
+    raise ValueError("it was not fed")
+
+
+def _default_fact(default: Fact, *, shape: Shape) -> Fact:
+    shapes.merge(default.shape, shape)
+    return default  # a call that feeds this node replaces it before inference
+
+
+@op(
+    "PlaceholderWithDefault",
+    inputs=["input: dtype"],
+    outputs=["output: dtype"],
+    attrs=["dtype: type", _UNKNOWN_SHAPE],
+    shape=_default_fact,
+)
+@op(
+    "PreventGradient",
+    inputs=["input: T"],
+    outputs=["output: T"],
+    attrs=["T: type", "message: string = ''"],
+    shape=passed_on,
+)
+@op(
+    "Identity",
+    "Snapshot",
+    "StopGradient",
+    inputs=["input: T"],
+    outputs=["output: T"],
+    attrs=["T: type"],
+    shape=passed_on,
+)
+def identity(x: Any) -> Any:
+    return x
+
+
+@op("IdentityN", inputs=["input: T"], outputs=["output: T"], attrs=["T: list(type)"], shape=lambda xs: xs)
+def identity_n(xs: list[Any]) -> list[Any]:
+    return xs
+
+
+@op("NoOp", shape=None)
+def no_op() -> None:
+    return None
