@@ -1,0 +1,40 @@
+"""Every op beside TensorFlow, on both engines. Choose some with `-k "numpy and Conv"`."""
+
+from collections import defaultdict
+
+import pytest
+
+from tests.conftest import ROOT
+from tests.ops.harness import all_cases, check_case, covered_elsewhere
+from unfreeze.graph.registry import REGISTRY
+
+BY_OP = defaultdict(list)
+for _case in all_cases():
+    BY_OP[_case.op].append(_case)
+
+
+@pytest.mark.parametrize("op", sorted(BY_OP))
+def test_agrees_with_tensorflow(op, engine):
+    compiled = set()
+    for number, case in enumerate(BY_OP[op]):
+        try:
+            compiled |= check_case(case, engine)
+        except BaseException as error:
+            error.add_note(f"case {number}: {case!r}")
+            raise
+    if engine == "auto":
+        from unfreeze.onnx.lowerings import LOWERINGS
+
+        assert op in compiled or op not in LOWERINGS, f"{op} has a lowering, but no case was compiled"
+
+
+def test_every_op_has_a_case():
+    covered = {op for case in all_cases() for op in (case.op, *case.covers)} | set(covered_elsewhere())
+    built_in = {
+        n for n in REGISTRY if getattr(REGISTRY.get(n).kernel, "__module__", "").startswith("unfreeze")
+    }
+    assert not built_in - covered
+
+
+def test_the_files_that_stand_in_for_cases_exist():
+    assert not [path for path in covered_elsewhere().values() if not (ROOT / path).is_file()]
