@@ -1,0 +1,3 @@
+from unfreeze_cli import main
+
+main(prog_name="unfreeze")
