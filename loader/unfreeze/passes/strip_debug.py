@@ -1,0 +1,44 @@
+"""Remove assertions, printing and numeric checks, and what is computed only for them."""
+
+from dataclasses import replace
+
+from unfreeze.graph.ir import Graph, Node
+from unfreeze.graph.registry import REGISTRY
+from unfreeze.graph.traversal import all_nodes, has_dataflow, ordered
+from unfreeze.passes.prune import prune
+
+_DEBUG = frozenset(
+    {"Assert", "Print", "PrintV2", "CheckNumerics", "CheckNumericsV2", "DebugIdentity", "DebugIdentityV2"}
+)
+
+
+def strip_debug(graph: Graph) -> Graph:
+    """Functions must be stripped before the graph that calls them: see `everywhere`."""
+    graph = graph.replace(_as_identity(node) if node.op in _DEBUG and node.inputs else node for node in graph)
+    # Among Switch and Merge, a control edge also says in which branch or frame a node is.
+    return prune(graph if has_dataflow(graph) else _waiting_only_for_effects(graph))
+
+
+def _as_identity(node: Node) -> Node:
+    return Node(node.name, "Identity", node.inputs[:1], {}, node.controls)
+
+
+def _has_effect(node: Node) -> bool:
+    def changes_state(inner: Node) -> bool:
+        op = REGISTRY.get(inner.op)
+        return op is None or op.kernel is None or op.writes or inner.op.startswith(("TensorArray", "Stack"))
+
+    return changes_state(node) or any(changes_state(n) for body in node.functions for n in all_nodes(body))
+
+
+def _waiting_only_for_effects(graph: Graph) -> Graph:
+    """Drop the control edges and targets behind which nothing has an effect."""
+    matters: set[str] = set()
+    for node in ordered(graph):
+        if _has_effect(node) or not matters.isdisjoint(node.sources):
+            matters.add(node.name)
+    nodes = (
+        replace(node, controls=tuple(filter(matters.__contains__, node.controls))) if node.controls else node
+        for node in graph
+    )
+    return graph.replace(nodes, targets=filter(matters.__contains__, graph.targets))
