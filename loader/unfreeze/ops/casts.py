@@ -1,0 +1,99 @@
+"""Changing the element type, and taking complex numbers apart."""
+
+import numpy as np
+
+from unfreeze.graph.dtypes import FLOATING, Array, DType
+from unfreeze.graph.facts import HOLE, Fact
+from unfreeze.graph.registry import op
+from unfreeze.graph.shapes import Shape, merge_dim
+from unfreeze.ops.common import broadcast, unchanged
+from unfreeze.ops.numerics import widened
+
+_MANTISSA_BITS = {
+    "bfloat16": 7,
+    "float16": 10,
+    "float32": 23,
+    "float64": 52,
+    "complex64": 23,
+    "complex128": 52,
+}
+_PART = ["T: complex = DT_COMPLEX64", "Tout: {float, double} = DT_FLOAT"]
+
+
+def _cast_fact(x: Fact, *, DstT: DType) -> Fact | Shape:
+    if x.partial is None or DstT not in (DType.int32, DType.int64):
+        return x.shape
+    converted = x.partial.astype(DstT.numpy).astype(np.int64)
+    return Fact.of_ints(np.where(x.partial == HOLE, HOLE, converted), DstT)
+
+
+def _truncated(x: Array, target: DType) -> Array:
+    """Clear the bits of the mantissa that the target has no room for, so that the cast does not round."""
+    lost = _MANTISSA_BITS.get(x.dtype.name, 0) - _MANTISSA_BITS.get(target, 64)
+    if lost <= 0:
+        return x
+    if x.dtype.kind == "c":
+        return make_complex(_truncated(x.real, target), _truncated(x.imag, target))
+    cleared = np.asarray(x.view(f"u{x.itemsize}") >> lost << lost).view(x.dtype)
+    return np.where(np.isnan(x), x, cleared)
+
+
+@op(
+    "Cast",
+    inputs=["x: SrcT"],
+    outputs=["y: DstT"],
+    attrs=["SrcT: type", "DstT: type", "Truncate: bool = false"],
+    shape=_cast_fact,
+)
+def cast(x: Array, *, DstT: DType, Truncate: bool) -> Array:
+    if x.dtype == DstT.numpy:
+        return x
+    if "O" in (x.dtype.kind, DstT.numpy.kind):
+        raise NotImplementedError(f"a cast from {DType.of(x)} to {DstT} is not implemented")
+    if x.dtype.kind == "c" and DstT.numpy.kind != "c":
+        x = x.real
+    if Truncate:
+        x = _truncated(x, DstT)
+    return (x if DstT in FLOATING else widened(x)).astype(DstT.numpy)
+
+
+def _bitcast_shape(shape: Shape, source: DType | None, target: DType) -> Shape:
+    if shape is None or source is None:
+        return None
+    old, new = source.numpy.itemsize, target.numpy.itemsize
+    if old >= new:
+        return shape if old == new else (*shape, old // new)
+    merge_dim(shape[-1] if shape else 1, new // old)
+    return shape[:-1]
+
+
+@op(
+    "Bitcast",
+    inputs=["input: T"],
+    outputs=["output: type"],
+    attrs=["T: {numbertype, bool}", "type: numbertype"],
+    shape=lambda x, *, type: _bitcast_shape(x.shape, x.dtype, type),
+)
+def bitcast(x: Array, *, type: DType) -> Array:
+    return x.ravel().view(type.numpy).reshape(_bitcast_shape(x.shape, DType.of(x), type) or ())
+
+
+@op(
+    "Complex",
+    inputs=["real: T", "imag: T"],
+    outputs=["out: Tout"],
+    attrs=["T: {float, double} = DT_FLOAT", "Tout: complex = DT_COMPLEX64"],
+    shape=broadcast,
+)
+def make_complex(real: Array, imag: Array) -> Array:
+    # Not real + 1j * imag, where an infinite part would spoil the other.
+    result = np.empty(np.broadcast_shapes(real.shape, imag.shape), np.result_type(real, np.complex64))
+    result.real, result.imag = real, imag
+    return result
+
+
+op("ComplexAbs", inputs=["x: T"], outputs=["y: Tout"], attrs=_PART, shape=unchanged)(np.abs)
+op("Conj", inputs=["input: T"], outputs=["output: T"], attrs=_PART[:1], shape=unchanged)(np.conj)
+
+for _name, _part in {"Real": np.real, "Imag": np.imag, "Angle": np.angle}.items():
+    op(_name, inputs=["input: T"], outputs=["output: Tout"], attrs=_PART, shape=unchanged)(_part)  # type: ignore[type-var]

@@ -1,0 +1,104 @@
+"""Comparing elements, and choosing between them."""
+
+from typing import Any
+
+import numpy as np
+
+from unfreeze.graph import shapes
+from unfreeze.graph.dtypes import Array
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.registry import op
+from unfreeze.graph.shapes import Shape
+from unfreeze.ops.common import broadcast
+from unfreeze.ops.numerics import REAL, along, widening
+
+_PAIR = ["x: T", "y: T"]
+_CHOICE = ["condition: bool", "t: T", "e: T"]
+_EQUALITY = ["T: {numbertype, bool, string}", "incompatible_shape_error: bool = true"]
+
+_ORDERINGS = {
+    "Greater": np.greater,
+    "GreaterEqual": np.greater_equal,
+    "Less": np.less,
+    "LessEqual": np.less_equal,
+}
+for _name, _ordering in _ORDERINGS.items():
+    op(_name, inputs=_PAIR, outputs=["z: bool"], attrs=[REAL], shape=broadcast)(widening(_ordering))
+
+for _name, _connective in {"LogicalAnd": np.logical_and, "LogicalOr": np.logical_or}.items():
+    op(_name, inputs=["x: bool", "y: bool"], outputs=["z: bool"], shape=broadcast)(_connective)
+
+
+def _do_broadcast(a: Shape, b: Shape) -> bool:
+    try:
+        shapes.broadcast(a, b)
+    except ValueError:
+        return False
+    return True
+
+
+def _equality_shape(x: Fact, y: Fact, *, incompatible_shape_error: bool) -> Shape:
+    if incompatible_shape_error or () in (x.shape, y.shape):
+        return broadcast(x, y)
+    if not _do_broadcast(x.shape, y.shape):
+        return ()
+    return broadcast(x, y) if shapes.is_known(x.shape) and shapes.is_known(y.shape) else None
+
+
+@op("Equal", inputs=_PAIR, outputs=["z: bool"], attrs=_EQUALITY, shape=_equality_shape)
+def equal(x: Array, y: Array, *, incompatible_shape_error: bool) -> Any:
+    return np.equal(x, y) if incompatible_shape_error or _do_broadcast(x.shape, y.shape) else False
+
+
+@op("NotEqual", inputs=_PAIR, outputs=["z: bool"], attrs=_EQUALITY, shape=_equality_shape)
+def not_equal(x: Array, y: Array, *, incompatible_shape_error: bool) -> Any:
+    return np.logical_not(equal(x, y, incompatible_shape_error=incompatible_shape_error))
+
+
+@op(
+    "ApproximateEqual",
+    inputs=_PAIR,
+    outputs=["z: bool"],
+    attrs=["T: floating", "tolerance: float = 0.00001"],
+    shape=lambda x, y: shapes.merge(x.shape, y.shape),
+)
+def approximate_equal(x: Array, y: Array, *, tolerance: float) -> Array:
+    shapes.merge(x.shape, y.shape)
+    return np.abs(x - y) <= tolerance
+
+
+def _selected_shape(condition: Shape, then: Shape, otherwise: Shape) -> Shape:
+    shape = shapes.merge(then, otherwise)
+    if not condition:
+        return shape
+    if len(condition) > 1:
+        return shapes.merge(shape, condition)
+    return shape and (shapes.merge_dim(shape[0], condition[0]), *shape[1:])
+
+
+@op(
+    "Select",
+    inputs=_CHOICE,
+    outputs=["output: T"],
+    attrs=["T: type"],
+    shape=lambda *facts: _selected_shape(*(fact.shape for fact in facts)),
+)
+def select(condition: Array, then: Array, otherwise: Array) -> Any:
+    """A vector condition chooses whole rows."""
+    if condition.ndim == 0:
+        return then if condition else otherwise
+    if then.ndim == 0:
+        raise ValueError("a choice between scalars needs a scalar condition")
+    _selected_shape(condition.shape, then.shape, otherwise.shape)
+    return np.where(along(condition, 0, then.ndim) if condition.ndim == 1 else condition, then, otherwise)
+
+
+@op(
+    "SelectV2",
+    inputs=_CHOICE,
+    outputs=["output: T"],
+    attrs=["T: type"],
+    shape=lambda condition, then, otherwise: shapes.broadcast(condition.shape, broadcast(then, otherwise)),
+)
+def select_v2(condition: Array, then: Array, otherwise: Array) -> Array:
+    return np.where(condition, then, otherwise)
