@@ -16,18 +16,11 @@ from unfreeze.ops.convolutions import (
     conv_dims,
     depthwise_dims,
 )
-from unfreeze.ops.numerics import check_rank, widened
+from unfreeze.ops.numerics import sizes_of, widened
 from unfreeze.ops.windows import channel_axis, conv_windows, laid_out, spatial, taps
 
 _FOR_INPUT = ["input_sizes: int32", "filter: T", "out_backprop: T"]
 _FOR_FILTER = ["input: T", "filter_sizes: int32", "out_backprop: T"]
-
-
-def _sizes(vector: Array, name: str) -> Dims:
-    check_rank(vector, 1, name)
-    if (vector < 0).any():
-        raise ValueError(f"{name} must not be negative, but is {vector.tolist()}")
-    return tuple(vector.tolist())
 
 
 def _input_dims(sizes: Shape, weights: Shape, gradient: Shape, attrs: Attrs) -> Dims:
@@ -64,7 +57,7 @@ def _by_group(x: Array, groups: int) -> Array:
     shape=_input_shape,
 )
 def conv_transpose(sizes: Array, weights: Array, gradient: Array, *, attrs: Attrs) -> Array:
-    shape = _input_dims(_sizes(sizes, "input_sizes"), weights.shape, gradient.shape, attrs)
+    shape = _input_dims(sizes_of(sizes, "input_sizes"), weights.shape, gradient.shape, attrs)
     _check_gradient(gradient, conv_dims(shape, weights.shape, attrs))
     axis, lengths = channel_axis(attrs), spatial(shape, attrs)
     weights, gradient = widened(weights), np.moveaxis(widened(gradient), axis, -1)
@@ -86,7 +79,7 @@ def conv_transpose(sizes: Array, weights: Array, gradient: Array, *, attrs: Attr
     shape=_input_shape,
 )
 def depthwise_transpose(sizes: Array, weights: Array, gradient: Array, *, attrs: Attrs) -> Array:
-    depthwise_dims(_sizes(sizes, "input_sizes"), weights.shape, attrs)
+    depthwise_dims(sizes_of(sizes, "input_sizes"), weights.shape, attrs)
     return conv_transpose(sizes, as_grouped(weights), gradient, attrs=attrs)
 
 
@@ -102,7 +95,7 @@ def _filter_shape(x: Fact, sizes: Fact, gradient: Fact) -> Shape:
     shape=_filter_shape,
 )
 def filter_gradient(x: Array, sizes: Array, gradient: Array, *, attrs: Attrs) -> Array:
-    shape = _sizes(sizes, "filter_sizes")
+    shape = sizes_of(sizes, "filter_sizes")
     _check_gradient(gradient, conv_dims(x.shape, shape, attrs))
     x, gradient = (np.moveaxis(widened(value), channel_axis(attrs), -1) for value in (x, gradient))
     result = np.zeros(shape, x.dtype)
@@ -122,6 +115,6 @@ def filter_gradient(x: Array, sizes: Array, gradient: Array, *, attrs: Attrs) ->
     shape=_filter_shape,
 )
 def depthwise_filter_gradient(x: Array, sizes: Array, gradient: Array, *, attrs: Attrs) -> Array:
-    shape = _sizes(sizes, "filter_sizes")
+    shape = sizes_of(sizes, "filter_sizes")
     outputs = depthwise_dims(x.shape, shape, attrs)[channel_axis(attrs)]
     return filter_gradient(x, np.array([*shape[:2], 1, outputs]), gradient, attrs=attrs).reshape(shape)

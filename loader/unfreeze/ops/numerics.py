@@ -7,7 +7,7 @@ import numpy as np
 
 from unfreeze.graph.dtypes import Array
 from unfreeze.graph.facts import Fact
-from unfreeze.graph.shapes import UNKNOWN
+from unfreeze.graph.shapes import UNKNOWN, Dims
 
 FLOAT = "T: floating"
 INEXACT = "T: {floating, complex}"
@@ -64,6 +64,19 @@ def known_count(fact: Fact, name: str) -> int:
 def check_rank(x: Array, rank: int, name: str) -> None:
     if x.ndim != rank:
         raise ValueError(f"{name} must have rank {rank}, but has shape {list(x.shape)}")
+
+
+def sizes_of(vector: Array, name: str) -> Dims:
+    """An input that is a shape."""
+    check_rank(vector, 1, name)
+    if (vector < 0).any():
+        raise ValueError(f"{name} must not be negative, but is {vector.tolist()}")
+    return tuple(vector.tolist())
+
+
+def round_half_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return whole + np.trunc(2 * (x - whole))
 
 
 def along(vector: Array, axis: int, rank: int) -> Array:

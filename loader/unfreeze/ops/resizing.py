@@ -8,8 +8,8 @@ import numpy as np
 from unfreeze.graph.dtypes import Array
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.registry import op
-from unfreeze.graph.shapes import Dims, Shape, with_rank
-from unfreeze.ops.numerics import REAL, along, check_rank
+from unfreeze.graph.shapes import Dims, with_rank
+from unfreeze.ops.numerics import REAL, along, check_rank, round_half_away
 
 _INPUTS = ["images: T", "size: int32"]
 _FLOAT_OUTPUT = ["resized_images: float"]
@@ -18,8 +18,8 @@ _CUBIC_STEPS = 1024
 """TensorFlow reads its bicubic weights from a table with this many steps to a pixel."""
 
 
-def _resized_shape(images: Fact, size: Fact, *_: Fact) -> Shape:
-    batch, *_, channels = with_rank(images.shape, 4)
+def resized_shape(images: Fact, size: Fact, *_: Fact) -> Dims:
+    batch, _height, _width, channels = with_rank(images.shape, 4)
     return (batch, *with_rank(size.as_shape(), 2), channels)
 
 
@@ -45,14 +45,7 @@ def _sources(old: int, new: int, align_corners: bool, half_pixel_centers: bool) 
     return (np.arange(new, dtype=np.float32) + half_pixel_centers / 2) * _scale(old, new, align_corners)
 
 
-def round_half_away(x: Array) -> Array:
-    whole = np.trunc(x)
-    return whole + np.trunc(2 * (x - whole))
-
-
-@op(
-    "ResizeNearestNeighbor", inputs=_INPUTS, outputs=["resized_images: T"], attrs=_ATTRS, shape=_resized_shape
-)
+@op("ResizeNearestNeighbor", inputs=_INPUTS, outputs=["resized_images: T"], attrs=_ATTRS, shape=resized_shape)
 def resize_nearest(images: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Array:
     for axis, new in enumerate(output_size(images, size), start=1):
         sources = _sources(images.shape[axis], new, align_corners, half_pixel_centers)
@@ -61,7 +54,7 @@ def resize_nearest(images: Array, size: Array, *, align_corners: bool, half_pixe
     return images
 
 
-@op("ResizeBilinear", inputs=_INPUTS, outputs=_FLOAT_OUTPUT, attrs=_ATTRS, shape=_resized_shape)
+@op("ResizeBilinear", inputs=_INPUTS, outputs=_FLOAT_OUTPUT, attrs=_ATTRS, shape=resized_shape)
 def resize_bilinear(images: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Array:
     height, width = output_size(images, size)
     images = images.astype(np.float32, copy=False)
@@ -102,7 +95,7 @@ def _cubic(x: Array, a: float) -> Array:
     return np.where(x <= 1, ((a + 2) * x - (a + 3)) * x * x + 1, ((a * x - 5 * a) * x + 8 * a) * x - 4 * a)
 
 
-@op("ResizeBicubic", inputs=_INPUTS, outputs=_FLOAT_OUTPUT, attrs=_ATTRS, shape=_resized_shape)
+@op("ResizeBicubic", inputs=_INPUTS, outputs=_FLOAT_OUTPUT, attrs=_ATTRS, shape=resized_shape)
 def resize_bicubic(images: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Array:
     def weigh(_: int, old: int, new: int) -> tuple[Array, Array]:
         sources = _sources(old, new, align_corners, half_pixel_centers)[:, None] - half_pixel_centers / 2
@@ -116,7 +109,7 @@ def resize_bicubic(images: Array, size: Array, *, align_corners: bool, half_pixe
     return _resample(images, size, weigh)
 
 
-@op("ResizeArea", inputs=_INPUTS, outputs=_FLOAT_OUTPUT, attrs=_ATTRS[:2], shape=_resized_shape)
+@op("ResizeArea", inputs=_INPUTS, outputs=_FLOAT_OUTPUT, attrs=_ATTRS[:2], shape=resized_shape)
 def resize_area(images: Array, size: Array, *, align_corners: bool) -> Array:
     def weigh(_: int, old: int, new: int) -> tuple[Array, Array]:
         scale = _scale(old, new, align_corners)
@@ -154,7 +147,7 @@ _FILTERS: dict[str, tuple[float, Callable[[Array], Any]]] = {
     inputs=[*_INPUTS, "scale: float", "translation: float"],
     outputs=_FLOAT_OUTPUT,
     attrs=[REAL, f"kernel_type: {{{', '.join(map(repr, _FILTERS))}}} = 'lanczos3'", "antialias: bool = true"],
-    shape=_resized_shape,
+    shape=resized_shape,
 )
 def scale_and_translate(
     images: Array, size: Array, scale: Array, translation: Array, *, kernel_type: str, antialias: bool
