@@ -1,0 +1,62 @@
+"""From an address to a Bundle: `sources` gets the bytes, and `formats` decodes them."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from unfreeze.errors import InputError
+from unfreeze.graph.bundle import Bundle
+from unfreeze.loading.reader import Reader
+from unfreeze.options import Address, Options
+from unfreeze.sources.addresses import Location, Url, locate
+from unfreeze.sources.fetcher import Fetcher
+from unfreeze.sources.meter import Progress
+from unfreeze.sources.network import Network
+from unfreeze.sources.transport import Transport
+
+
+async def load_bundle(
+    model_url: Address,
+    manifest_url: Address | None,
+    request_options: Mapping[str, Any] | None,
+    options: Options,
+) -> Bundle:
+    model = locate(model_url, options.base_url)
+    manifest = None if manifest_url is None else locate(manifest_url, options.base_url)
+    given = [model] if manifest is None else [model, manifest]
+    return await _load(given, lambda reader: reader.read(model, manifest), request_options, options)
+
+
+async def load_tfhub_bundle(
+    url: Address, request_options: Mapping[str, Any] | None, options: Options
+) -> Bundle:
+    """A TF Hub module: today's model.json, or the 2018 files where that is missing."""
+    module = locate(url, options.base_url)
+    if not isinstance(module, Url):
+        raise InputError(f"{module} is not an http or https address; load_frozen_model reads local files.")
+    folder = module.with_defaults(["tfjs-format=file"])
+    return await _load([folder], lambda reader: reader.read_module(folder), request_options, options)
+
+
+async def _load(
+    given: list[Location],
+    read: Callable[[Reader], Awaitable[Bundle]],
+    request_options: Mapping[str, Any] | None,
+    options: Options,
+) -> Bundle:
+    homes = [location for location in given if isinstance(location, Url)]
+    network = Network(homes, request_options, options.session)
+    progress = Progress(options.on_progress)
+
+    async def read_through(transport: Transport) -> Bundle:
+        fetcher = Fetcher(transport, options.limits, progress)
+        try:
+            return await read(Reader(fetcher, options))
+        finally:
+            await fetcher.close()
+
+    try:
+        bundle = await read_through(network)
+    finally:
+        await network.close()
+    progress.finish()
+    return bundle

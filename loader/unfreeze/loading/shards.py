@@ -1,0 +1,69 @@
+"""Fetching the shards that a manifest lists."""
+
+import inspect
+import os
+from pathlib import Path
+from typing import Any
+
+from unfreeze.errors import FetchError
+from unfreeze.formats.manifest import Shard, decode_manifest
+from unfreeze.formats.weights import Bytes, check_shard, read_group
+from unfreeze.graph.tensor import Tensor
+from unfreeze.options import Options
+from unfreeze.sources import files
+from unfreeze.sources.addresses import Location, has_scheme, locate
+from unfreeze.sources.fetcher import Fetcher, File
+from unfreeze.sources.threads import each, off_loop
+
+AT_ONCE = 6
+
+
+async def fetch_weights(manifest: Any, file: File, fetcher: Fetcher, options: Options) -> dict[str, Tensor]:
+    """The weights of a manifest that was read from this file."""
+    groups = await off_loop(decode_manifest, manifest, source=file.source, limits=options.limits)
+    sizes = await off_loop(lambda: [(group.least_bytes, group.exact_bytes) for group in groups])
+    fetcher.tally.expect(sum(least for least, _ in sizes))
+
+    async def fetch(job: tuple[Shard, int | None]) -> Bytes:
+        shard, at_most = job
+        fetched = await fetcher.read(await _places(shard, file, options), at_most)
+        await off_loop(check_shard, shard, fetched.data, source=fetched.source)
+        return fetched.data
+
+    jobs = [(shard, exact) for group, (_, exact) in zip(groups, sizes, strict=True) for shard in group.shards]
+    contents = await each(fetch, jobs, at_once=AT_ONCE)
+
+    def decode() -> dict[str, Tensor]:
+        weights: dict[str, Tensor] = {}
+        contents.reverse()
+        for group in groups:
+            weights |= read_group(group, [contents.pop() for _ in group.shards])
+        return weights
+
+    return await off_loop(decode)
+
+
+async def _places(shard: Shard, file: File, options: Options) -> list[Location]:
+    if options.weight_url is None:
+        return await off_loop(file.beside, shard.path)
+    address = options.weight_url(shard.path)
+    if inspect.isawaitable(address):
+        address = await address
+    if isinstance(address, str) and not has_scheme(address) and not os.path.isabs(address):
+        return await off_loop(file.beside, address)
+    location = locate(address, options.base_url)
+    if isinstance(location, Path) and files.escapes(shard.path) and _follows(location, shard.path):
+        raise FetchError(f"{file.source} names {shard.name!r}, which leads outside the folder of weight_url.")
+    return [location]
+
+
+def _follows(location: Path, path: str) -> bool:
+    """Whether the caller's function passed the manifest's path on, rather than choosing a file itself."""
+    named = locate(path) if path.lower().startswith("file:") else Path(path)
+    if not isinstance(named, Path):
+        return False
+    return (
+        ".." in location.parts
+        or location.parts[-len(named.parts) :] == named.parts
+        or (".." in named.parts and location.name == named.name and len(named.parts) > 2)
+    )

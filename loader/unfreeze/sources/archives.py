@@ -1,0 +1,110 @@
+"""Unpacking zip and tar archives: plain files only, inside one folder, within the limits."""
+
+import io
+import lzma
+import os
+import stat
+import tarfile
+import threading
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, BinaryIO
+
+from unfreeze.errors import FetchError, FormatError, LimitError, UnfreezeError
+from unfreeze.sources import files
+from unfreeze.sources.compression import CHUNK, Allowance
+
+MOST_MEMBERS = 100_000
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    ValueError,
+    OverflowError,
+    RuntimeError,  # a password, or an unknown method of compression
+    OSError,
+)
+
+
+def zip_names(path: Path, source: str) -> list[str]:
+    with files.opened(path) as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return archive.namelist()
+        except _DAMAGE as error:
+            raise _damaged(source, error) from None
+
+
+def unpack(path: Path, folder: Path, *, source: str, allowance: Allowance, stop: threading.Event) -> None:
+    """Returns early once `stop` is set."""
+    with files.opened(path) as file:
+        members = _zip_members if file.read(2) == b"PK" and zipfile.is_zipfile(file) else _tar_members
+        file.seek(0)
+        try:
+            for count, (name, size, content) in enumerate(members(file, source)):
+                if count == MOST_MEMBERS:
+                    raise LimitError(f"{source} has more than {MOST_MEMBERS} entries.")
+                if files.escapes(name):
+                    raise FormatError(f"{source} holds {name!r}, which would land outside its folder.")
+                allowance.take(size, source)
+                if content is not None:
+                    _write(content, folder / os.path.normpath(name), source, stop)
+                if stop.is_set():
+                    return
+        except UnfreezeError:
+            raise
+        except _DAMAGE as error:
+            raise _damaged(source, error) from None
+
+
+def _damaged(source: str, error: Exception) -> UnfreezeError:
+    if isinstance(error, OSError) and error.errno:
+        return FetchError(f"{source} could not be unpacked: {error.strerror}.")
+    return FormatError(f"{source} is a damaged or unsupported archive: {error}. It may have been cut short.")
+
+
+def _write(content: IO[bytes], path: Path, source: str, stop: threading.Event) -> None:
+    if path.exists():
+        raise FormatError(f"{source} holds two entries named {path.name!r}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with content, path.open("xb") as target:
+        while not stop.is_set() and (chunk := content.read(CHUNK)):
+            target.write(chunk)
+
+
+def _not_plain(source: str, name: str) -> FormatError:
+    return FormatError(f"{source} holds {name!r}, which is a link or a device. Pack the files themselves.")
+
+
+def _zip_members(file: BinaryIO, source: str) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+    with zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():
+            name = _zip_name(member).replace("\\", "/")
+            if stat.S_ISLNK(member.external_attr >> 16):
+                raise _not_plain(source, name)
+            yield name, member.file_size, None if name.endswith("/") else archive.open(member)
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    """Many tools write UTF-8 names without setting the flag that says so."""
+    try:
+        return member.filename if member.flag_bits & 0x800 else member.filename.encode("cp437").decode()
+    except UnicodeError:
+        return member.filename
+
+
+def _tar_members(file: BinaryIO, source: str) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+    with tarfile.open(fileobj=file) as archive:
+        for member in archive:
+            if not (member.isfile() or member.isdir()):
+                raise _not_plain(source, member.name)
+            yield member.name, max(member.size, 0), archive.extractfile(member)
+        # Tar has no checksum of its own, and gzip's is checked only at the end of the stream.
+        if archive.fileobj is not None and not isinstance(archive.fileobj, io.BufferedReader):
+            while rest := archive.fileobj.read(CHUNK):
+                yield "", len(rest), None

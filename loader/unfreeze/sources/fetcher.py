@@ -1,0 +1,81 @@
+"""Reading one load's files, wherever they are."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from unfreeze.limits import Limits
+from unfreeze.sources import files
+from unfreeze.sources.addresses import Location, Url
+from unfreeze.sources.compression import GZIP_MAGIC, Allowance, gunzipped
+from unfreeze.sources.meter import Meter, Progress, Tally
+from unfreeze.sources.threads import off_loop
+from unfreeze.sources.transport import Transport
+
+GZIP_LAYERS = 2
+"""A host may compress a file that was stored compressed."""
+
+
+@dataclass(frozen=True)
+class File:
+    location: Location
+    """Where it was asked for."""
+    data: bytes | bytearray
+    landed: Url | None = None
+    """Where redirects led."""
+
+    @property
+    def source(self) -> str:
+        """How messages name it."""
+        return str(self.location)
+
+    def beside(self, reference: str) -> list[Location]:
+        """Where a file that this one names may be, in the order to try."""
+        if isinstance(self.location, Path):
+            return [files.beside(self.location, reference)]
+        bases = [self.location, self.landed or self.location]
+        return list(dict.fromkeys(base.beside(reference) for base in bases))
+
+
+class Fetcher:
+    """Close it to remove its temporary folder."""
+
+    def __init__(self, transport: Transport, limits: Limits, progress: Progress) -> None:
+        self.tally = Tally(limits, progress)
+        self.allowance = Allowance(limits)
+        self._transport = transport
+        self._cleanup = contextlib.ExitStack()
+
+    async def read(self, places: Sequence[Location], at_most: int | None = None) -> File:
+        """The first of these places that has the file, without any gzip around it."""
+        location = places[0]
+        meter = Meter(self.tally, location, at_most)
+        data: bytes | bytearray
+        if isinstance(location, Path):
+            size = await off_loop(files.size_of, location)
+            meter.announce(size)
+            data, landed = await off_loop(files.read, location, size), None
+        else:
+            download = await self._transport.get([url for url in places if isinstance(url, Url)], meter)
+            data, landed = download.data, download.landed
+        meter.reach(len(data))
+        for _ in range(GZIP_LAYERS):
+            if data.startswith(GZIP_MAGIC):
+                content = await off_loop(gunzipped, data, self.allowance, location, meter.ceiling)
+                data = data if content is None else content
+        return File(location, data, landed)
+
+    def temporary_folder(self) -> Path:
+        with files.reading(Path(tempfile.gettempdir())):
+            return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="unfreeze-")))
+
+    def hand_over(self) -> contextlib.ExitStack:
+        """Leave the temporary folders to whoever closes the result."""
+        return self._cleanup.pop_all()
+
+    async def close(self) -> None:
+        await off_loop(self._cleanup.close)

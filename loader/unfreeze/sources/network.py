@@ -1,0 +1,68 @@
+"""The network as a transport. aiohttp is imported only when it is first asked for a file."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from unfreeze.errors import InputError, listed
+from unfreeze.sources.addresses import Url
+from unfreeze.sources.meter import Meter
+from unfreeze.sources.threads import off_loop
+from unfreeze.sources.transport import Download, Version
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+    from unfreeze.sources.sessions import Sessions
+
+REQUEST_OPTIONS = (
+    "headers",
+    "cookies",
+    "params",
+    "auth",
+    "ssl",
+    "timeout",
+    "proxy",
+    "proxy_auth",
+    "proxy_headers",
+    "server_hostname",
+    "skip_auto_headers",
+    "middlewares",
+    "read_bufsize",
+    "max_line_size",
+    "max_field_size",
+    "trace_request_ctx",
+)
+
+
+class Network:
+    def __init__(
+        self, homes: Sequence[Url], request_options: Mapping[str, Any] | None, session: ClientSession | None
+    ) -> None:
+        if not isinstance(request_options, Mapping | None):
+            raise InputError("request_options must be a dict, such as {'headers': {...}}.")
+        # `credentials` tells a browser whether to send its own cookies, and there are none here.
+        self.options = {key: value for key, value in (request_options or {}).items() if key != "credentials"}
+        if unknown := [key for key in self.options if key not in REQUEST_OPTIONS]:
+            raise InputError(
+                f"request_options cannot have {listed(unknown)}. "
+                f"It takes these options of aiohttp: {', '.join(REQUEST_OPTIONS)}."
+            )
+        self._homes = homes
+        self._session = session
+        self._sessions: Sessions | None = None
+
+    async def get(self, urls: Sequence[Url], meter: Meter, known: Version | None = None) -> Download:
+        if self._sessions is None:
+            await off_loop(importlib.import_module, "unfreeze.sources.http")  # takes a fifth of a second
+        from unfreeze.sources.http import Http
+        from unfreeze.sources.sessions import Sessions
+
+        self._sessions = self._sessions or Sessions(self._homes, self.options, self._session)
+        return await Http(self._sessions).get(urls, meter, known)
+
+    async def close(self) -> None:
+        if self._sessions is not None:
+            await self._sessions.close()

@@ -1,0 +1,82 @@
+"""Sending one request, with the caller's credentials only where they belong."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+from urllib.parse import parse_qsl
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from unfreeze.errors import InputError
+from unfreeze.sources.addresses import Url
+
+TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=15, sock_read=30)
+
+_PUBLIC_PAIRS = {("tfjs-format", "file"), ("alt", "media")}
+_FOR_ANY_ORIGIN = ("proxy", "proxy_auth", "proxy_headers", "ssl", "timeout", "read_bufsize")
+
+
+class Sessions:
+    """Home is the origins that the caller named. Any other gets a session that knows no secrets."""
+
+    def __init__(
+        self, homes: Iterable[Url], options: Mapping[str, Any], session: aiohttp.ClientSession | None
+    ) -> None:
+        self._options = dict(options)
+        try:
+            self._headers: CIMultiDict[str] = CIMultiDict(self._options.pop("headers", None) or {})
+            self._params = Url(
+                "", "", "", URL().with_query(self._options.pop("params", None)).raw_query_string
+            ).pairs
+        except (TypeError, ValueError):
+            raise InputError(
+                "The 'headers' and 'params' of request_options must map names to strings."
+            ) from None
+        self._homes = {home.origin for home in homes}
+        pairs = [*self._params, *(pair for home in homes for pair in home.pairs)]
+        self._secrets = set(parse_qsl("&".join(pairs), keep_blank_values=True)) - _PUBLIC_PAIRS
+        self._has_credentials = bool(self._headers or self._secrets or {"cookies", "auth"} & options.keys())
+        if session is not None and session.closed:
+            raise InputError("The aiohttp session that was given is closed.")
+        self._owns_home = session is None
+        self._home = session or aiohttp.ClientSession(trust_env=True, timeout=TIMEOUT)
+        self._away = aiohttp.ClientSession(
+            connector=self._home.connector,
+            connector_owner=False,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trust_env=self._home.trust_env,
+            timeout=self._home.timeout,
+        )
+
+    def withholds_from(self, url: Url) -> bool:
+        return self._has_credentials and url.origin not in self._homes
+
+    async def send(self, url: Url, headers: Mapping[str, str]) -> aiohttp.ClientResponse:
+        """A GET that follows no redirect and decodes nothing."""
+        if url.origin in self._homes:
+            session, options, sent = self._home, self._options, self._headers.copy()
+            url = url.with_defaults(self._params)
+        else:
+            options = {key: self._options[key] for key in _FOR_ANY_ORIGIN if key in self._options}
+            session, sent = self._away, CIMultiDict()
+            url = replace(url, query="&".join(pair for pair in url.pairs if not self._is_secret(pair)))
+        sent.update({"Accept-Encoding": "identity", **headers})
+        authority = str(URL(f"{url.scheme}://{url.netloc}")).partition("//")[2]
+        return await session.get(
+            URL(replace(url, netloc=authority).reveal(), encoded=True),
+            headers=sent,
+            allow_redirects=False,
+            auto_decompress=False,
+            raise_for_status=False,
+            **options,
+        )
+
+    def _is_secret(self, pair: str) -> bool:
+        return not self._secrets.isdisjoint(parse_qsl(pair, keep_blank_values=True))
+
+    async def close(self) -> None:
+        await self._away.close()
+        if self._owns_home:
+            await self._home.close()

@@ -1,0 +1,33 @@
+"""What the network and the cache have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from unfreeze.sources.addresses import Url
+from unfreeze.sources.meter import Meter
+
+
+@dataclass(frozen=True)
+class Version:
+    """What tells one state of a remote file from another."""
+
+    place: str
+    """A hash of the address that answered, without its query. Validators mean nothing elsewhere."""
+    etag: str | None
+    modified: str | None
+
+
+@dataclass(frozen=True)
+class Download:
+    data: bytes | bytearray
+    landed: Url
+    """Where the redirects ended."""
+    version: Version | None = None
+    unchanged: bool = False
+    """The host says that the version known to the caller is current, and sent no data."""
+
+
+class Transport(Protocol):
+    async def get(self, urls: Sequence[Url], meter: Meter) -> Download:
+        """The first of these addresses that exists."""
