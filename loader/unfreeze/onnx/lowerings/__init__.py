@@ -1,0 +1,17 @@
+"""How each op is written in ONNX, one module for each family. `table` explains what a lowering is."""
+
+from unfreeze.onnx.lowerings import (  # noqa: F401  (importing a family adds it to the table)
+    activations,
+    array,
+    convolutions,
+    elementwise,
+    gathering,
+    images,
+    linalg,
+    normalization,
+    reductions,
+    slicing,
+)
+from unfreeze.onnx.lowerings.table import LOWERINGS
+
+__all__ = ["LOWERINGS"]

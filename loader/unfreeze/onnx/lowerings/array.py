@@ -1,0 +1,201 @@
+"""Ops that make tensors, or only move their elements."""
+
+from collections.abc import Sequence
+
+from unfreeze.graph import shapes
+from unfreeze.graph.dtypes import DType
+from unfreeze.graph.shapes import UNKNOWN
+from unfreeze.onnx.builder import Builder
+from unfreeze.onnx.held import Held, natural
+from unfreeze.onnx.lowerings.table import (
+    INTS,
+    axes_of,
+    axis_of,
+    check_equal,
+    check_not_negative,
+    ints,
+    lowers,
+    need,
+)
+from unfreeze.onnx.program import Value
+from unfreeze.onnx.sizes import Size, elements, product, scalar, size_at, sizes_of, vector
+
+
+@lowers("Identity", "Snapshot", "StopGradient", "PreventGradient", "PlaceholderWithDefault")
+def identity(b: Builder, x: Held) -> Held:
+    return x
+
+
+@lowers("IdentityN")
+def identity_n(b: Builder, inputs: list[Held]) -> list[Held]:
+    return inputs
+
+
+def _shape(b: Builder, x: Held, dtype: DType) -> Value:
+    value = b.op("Shape", x.value, dtype=DType.int64, shape=(x.rank,))
+    if not x.is_natural:
+        value = b.op("Gather", value, [x.place(axis) for axis in range(x.rank)], shape=(x.rank,))
+    return b.cast(value, dtype)
+
+
+@lowers("Shape")
+def shape(b: Builder, x: Held, *, out_type: DType) -> Value:
+    return _shape(b, x, out_type)
+
+
+@lowers("ShapeN")
+def shape_n(b: Builder, inputs: list[Held], *, out_type: DType) -> list[Value]:
+    return [_shape(b, x, out_type) for x in inputs]
+
+
+@lowers("Size")
+def size(b: Builder, x: Held, *, out_type: DType) -> Value:
+    return scalar(b, product(sizes_of(b, x)), out_type)
+
+
+@lowers("Reshape")
+def reshape(b: Builder, x: Held, target: Held) -> Value:
+    need(target.rank == 1, "its shape is not a vector")
+    if target.constant is None:
+        return b.op("Reshape", x, b.cast(target, DType.int64), allowzero=1)
+    sizes = tuple(ints(target, "shape"))
+    need(min(sizes, default=1) >= -1 and 0 not in sizes, "its result is empty")
+    return b.reshape(b.plain(x), sizes)
+
+
+def with_new_axis(b: Builder, x: Held, axis: int) -> Held:
+    """An axis of size 1 goes beside the one that comes before it, so the order of the others stays."""
+    place = x.place(axis - 1) + 1 if axis else 0
+    order = [old + (old >= axis) for old in x.order]
+    return Held(b.unsqueeze(x.value, [place]), (*order[:place], axis, *order[place:]))
+
+
+@lowers("ExpandDims")
+def expand_dims(b: Builder, x: Held, axis: Held) -> Held:
+    return with_new_axis(b, x, axis_of(axis, x.rank + 1))
+
+
+@lowers("Squeeze")
+def squeeze(b: Builder, x: Held, *, squeeze_dims: list[int]) -> Held:
+    need(squeeze_dims or shapes.is_known(x.shape), "which axes it drops is not known")
+    need(all(-x.rank <= axis < x.rank for axis in squeeze_dims), "an axis is out of range")
+    axes = {axis % x.rank for axis in squeeze_dims} or {a for a, size in enumerate(x.shape) if size == 1}
+    return x.without(axes, b.op("Squeeze", x.value, sorted(map(x.place, axes)))) if axes else x
+
+
+@lowers("Transpose")
+def transpose(b: Builder, x: Held, perm: Held) -> Held:
+    axes = axes_of(perm, x.rank)
+    need(tuple(sorted(axes)) == natural(x.rank), "it is not given a permutation")
+    return Held(x.value, tuple(map(axes.index, x.order)))
+
+
+def _concatenated(b: Builder, inputs: Sequence[Held], axis: int) -> Held:
+    need(len({x.rank for x in inputs}) == 1, "its inputs differ in rank")
+    for other in range(inputs[0].rank):  # ONNX Runtime does not look at the shape of an empty input
+        need(other == axis or len({x.shape[other] for x in inputs} - {UNKNOWN}) <= 1, "its inputs do not fit")
+    order, values = b.aligned(*inputs)
+    return Held(b.op("Concat", *values, axis=order.index(axis)), order)
+
+
+@lowers("ConcatV2")
+def concat_v2(b: Builder, inputs: list[Held], axis: Held) -> Held:
+    return _concatenated(b, inputs, axis_of(axis, inputs[0].rank))
+
+
+@lowers("Concat")
+def concat(b: Builder, axis: Held, inputs: list[Held]) -> Held:
+    return concat_v2(b, inputs, axis)
+
+
+@lowers("Pack")
+def pack(b: Builder, inputs: list[Held], *, axis: int) -> Held:
+    need(len({x.rank for x in inputs}) == 1, "its inputs differ in rank")
+    axis %= inputs[0].rank + 1
+    return _concatenated(b, [with_new_axis(b, x, axis) for x in inputs], axis)
+
+
+@lowers("Tile")
+def tile(b: Builder, x: Held, multiples: Held) -> Held:
+    need(multiples.shape in ((x.rank,), (UNKNOWN,)), "it needs one multiple for each axis")
+    counts = vector(b, x.arranged(elements(b, multiples, x.rank)))
+    check_not_negative(b, counts, "a multiple is negative")
+    return x.like(b.op("Tile", x.value, counts)) if x.rank else x
+
+
+def _expanded(b: Builder, value: Value | Held, target: Held) -> Value:
+    need(target.rank == 1, "its shape is not a vector")
+    sizes = b.cast(target, DType.int64)
+    check_not_negative(b, sizes, "a size is negative")
+    return b.op("Expand", value, sizes)
+
+
+@lowers("Fill")
+def fill(b: Builder, dims: Held, value: Held) -> Value:
+    need(value.rank == 0, "its value is not a scalar")
+    return _expanded(b, value, dims)
+
+
+@lowers("BroadcastTo")
+def broadcast_to(b: Builder, x: Held, target: Held) -> Value:
+    need(target.rank == 1 and target.shape[0] >= x.rank, "the rank of its result is not known")
+    result = Held(_expanded(b, x, target), natural(target.shape[0]))
+    for axis, size in enumerate(elements(b, target, result.rank)):  # ONNX would broadcast the shape too
+        source = axis - result.rank + x.rank
+        if source >= 0 and x.shape[source] != 1 and (size != x.shape[source] or size == UNKNOWN):
+            check_equal(b, size_at(b, result, axis), size, "its input does not broadcast to that shape")
+    return result.value
+
+
+def _filled_like(b: Builder, x: Held, value: int) -> Held:
+    return x.like(b.op("Expand", Value.of(value, x.dtype), vector(b, x.arranged(sizes_of(b, x)))))
+
+
+@lowers("ZerosLike")
+def zeros_like(b: Builder, x: Held) -> Held:
+    return _filled_like(b, x, 0)
+
+
+@lowers("OnesLike")
+def ones_like(b: Builder, x: Held) -> Held:
+    return _filled_like(b, x, 1)
+
+
+@lowers("Range", dtypes=INTS)
+def integer_range(b: Builder, start: Held, limit: Held, delta: Held) -> Value:
+    need(start.rank == limit.rank == delta.rank == 0, "its inputs are not scalars")
+    (step,) = ints(delta, "step")
+    need(step, "its step is zero")
+    b.fail_if(b.op("Greater" if step > 0 else "Less", start, limit), "its step leads away from its limit")
+    return b.op("Range", start, limit, delta)
+
+
+def _pad_amounts(b: Builder, x: Held, paddings: Held) -> tuple[list[Size], list[Size]]:
+    need(paddings.rank == 2 and shapes.is_compatible(paddings.shape, (x.rank, 2)), "its paddings do not fit")
+    amounts = elements(b, paddings, 2 * x.rank)
+    check_not_negative(b, vector(b, amounts), "a padding is negative")
+    return amounts[0::2], amounts[1::2]
+
+
+@lowers("Pad", "PadV2")
+def pad(b: Builder, x: Held, paddings: Held, filler: Held | None = None) -> Held:
+    need(filler is None or filler.rank == 0, "its value is not a scalar")
+    before, after = _pad_amounts(b, x, paddings)
+    amounts = vector(b, x.arranged(before) + x.arranged(after))
+    return x.like(b.op("Pad", x.value, amounts, filler or 0)) if x.rank else x
+
+
+@lowers("MirrorPad")
+def mirror_pad(b: Builder, x: Held, paddings: Held, *, mode: str) -> Held:
+    """As slices, since ONNX has no SYMMETRIC."""
+    ints(paddings, "paddings")
+    edge, value = int(mode == "REFLECT"), x.value
+    for axis, (before, after) in enumerate(zip(*_pad_amounts(b, x, paddings), strict=True)):
+        assert isinstance(before, int) and isinstance(after, int)
+        if before or after:
+            check_not_negative(b, size_at(b, x, axis) - edge - max(before, after), "it pads by too much")
+            places = [x.place(axis)]
+            head = b.op("Gather", value, list(range(edge, edge + before))[::-1], axis=places[0])
+            tail = b.op("Gather", value, list(range(-1 - edge, -1 - edge - after, -1)), axis=places[0])
+            value = b.op("Concat", *[head] * bool(before), value, *[tail] * bool(after), axis=places[0])
+    return x.like(value)

@@ -1,0 +1,121 @@
+"""Matrix products."""
+
+from typing import Any
+
+from unfreeze.onnx.builder import Builder
+from unfreeze.onnx.held import Held, natural
+from unfreeze.onnx.lowerings.activations import apply_fused
+from unfreeze.onnx.lowerings.reductions import sum_over
+from unfreeze.onnx.lowerings.table import FLOAT, FLOATS, NUMBERS, check_equal, lowers, need
+from unfreeze.onnx.program import Value
+from unfreeze.onnx.sizes import product, reshaped, size_at
+
+
+def _matrices(b: Builder, x: Held, transposed: bool) -> Value:
+    *batch, rows, columns = natural(x.rank)
+    return b.arrange(x, (*batch, columns, rows) if transposed else (*batch, rows, columns))
+
+
+@lowers("BatchMatMulV2", "BatchMatMulV3", dtypes=NUMBERS)
+def batch_matmul(b: Builder, x: Held, y: Held, *, adj_x: bool, adj_y: bool) -> Held:
+    need(x.rank >= 2 and y.rank >= 2, "its inputs are not matrices")
+    need(x.dtype == y.dtype == b.results[0].dtype, "its inputs differ in type")
+    result = b.op("MatMul", _matrices(b, x, adj_x), _matrices(b, y, adj_y), shape=b.results[0].shape)
+    return Held(result, natural(max(x.rank, y.rank)))
+
+
+@lowers("BatchMatMul", dtypes=NUMBERS)
+def unbroadcast_matmul(b: Builder, x: Held, y: Held, *, adj_x: bool, adj_y: bool) -> Held:
+    need(x.rank == y.rank, "its inputs differ in rank")
+    for axis in range(x.rank - 2):
+        check_equal(b, size_at(b, x, axis), size_at(b, y, axis), "its batch sizes differ")
+    return batch_matmul(b, x, y, adj_x=adj_x, adj_y=adj_y)
+
+
+@lowers("MatMul", dtypes=NUMBERS)
+def matmul(b: Builder, x: Held, y: Held, *, attrs: dict[str, Any]) -> Held:
+    need(x.rank == y.rank == 2, "its inputs are not matrices")
+    return batch_matmul(b, x, y, adj_x=attrs["transpose_a"], adj_y=attrs["transpose_b"])
+
+
+@lowers("_FusedMatMul", dtypes=FLOAT)
+def fused_matmul(b: Builder, x: Held, y: Held, args: list[Held], *, attrs: dict[str, Any]) -> Held:
+    return apply_fused(b, matmul(b, x, y, attrs=attrs), args, attrs)
+
+
+def _labels(equation: str, inputs: list[Held]) -> tuple[list[str], str]:
+    """One letter for each axis of each input and of the result. Digits stand for the axes of `...`."""
+    left, _, right = equation.replace(" ", "").partition("->")
+    terms = left.split(",")
+    need(len(terms) == len(inputs), "its equation does not fit its inputs")
+    hidden = [x.rank - len(term) + 3 if "..." in term else 0 for term, x in zip(terms, inputs, strict=True)]
+    digits = "0123456789"[: max(hidden)]
+    need("..." in right or not digits, "its result leaves out the axes of the ellipsis")
+    terms = [term.replace("...", digits[len(digits) - n :]) for term, n in zip(terms, hidden, strict=True)]
+    right = right.replace("...", digits)
+    need(all(len(t) == x.rank for t, x in zip(terms, inputs, strict=True)), "its equation does not fit")
+    need(all(len(set(term)) == len(term) for term in (*terms, right)), "it takes or makes a diagonal")
+    need(set(right) <= set("".join(terms)), "its result has an axis that no input has")
+    return terms, right
+
+
+def _summed(b: Builder, x: Held, term: str, kept: str) -> tuple[Held, str]:
+    axes = [axis for axis, label in enumerate(term) if label not in kept]
+    return sum_over(b, x, axes, False) if axes else x, "".join(label for label in term if label in kept)
+
+
+def _in_held_order(x: Held, term: str, wanted: set[str]) -> list[str]:
+    return [label for label in x.arranged(term) if label in wanted]
+
+
+def _as_matrices(b: Builder, x: Held, term: str, groups: list[list[str]]) -> Value:
+    """With one axis for each group of labels."""
+    value = b.arrange(x, tuple(term.index(label) for group in groups for label in group))
+    if all(len(group) == 1 for group in groups):
+        return value
+    return reshaped(b, value, [product(size_at(b, x, term.index(c)) for c in group) for group in groups])
+
+
+def _contract(b: Builder, x: Held, left: str, y: Held, right: str, result: str) -> tuple[Value, list[str]]:
+    """The product of two tensors, and the labels of its axes."""
+    shared = set(left) & set(right)
+    batch = [label for label in result if label in shared]
+    inner = _in_held_order(x, left, shared - set(result))
+    rows, columns = _in_held_order(x, left, set(left) - shared), _in_held_order(y, right, set(right) - shared)
+    for label in sorted(shared):
+        if not label.isdigit():  # only the axes of an ellipsis broadcast
+            sizes = size_at(b, x, left.index(label)), size_at(b, y, right.index(label))
+            check_equal(b, *sizes, f"its inputs differ in the size of {label!r}")
+    leading = [[label] for label in batch]
+    row_groups = [rows] if batch or not rows else [[label] for label in rows]
+    value = b.op(
+        "MatMul",
+        _as_matrices(b, x, left, [*leading, *row_groups, inner]),
+        _as_matrices(b, y, right, [*leading, inner, columns]),
+    )
+    if len(columns) != 1 or len(row_groups) != len(rows):
+        matrices = Held(value, natural(len(batch) + len(row_groups) + 1))
+        whole = [
+            size_at(b, matrices if c.isdigit() else x, i if c.isdigit() else left.index(c))
+            for i, c in enumerate(batch)
+        ]
+        whole += [size_at(b, x, left.index(c)) for c in rows] + [
+            size_at(b, y, right.index(c)) for c in columns
+        ]
+        value = reshaped(b, value, whole)
+    return value, batch + rows + columns
+
+
+@lowers("Einsum", dtypes=FLOATS)
+def einsum(b: Builder, inputs: list[Held], *, equation: str) -> Held:
+    """As a MatMul, which ONNX Runtime runs much faster than its own Einsum."""
+    need(len(inputs) <= 2 and "->" in equation, "its equation is malformed")
+    terms, result = _labels(equation, inputs)
+    if len(inputs) == 1:
+        x, term = _summed(b, inputs[0], terms[0], result)
+        value, labels = x.value, x.arranged(term)
+    else:
+        x, left = _summed(b, inputs[0], terms[0], terms[1] + result)
+        y, right = _summed(b, inputs[1], terms[1], terms[0] + result)
+        value, labels = _contract(b, x, left, y, right, result)
+    return Held(value, tuple(map(result.index, labels)))

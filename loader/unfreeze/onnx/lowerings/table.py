@@ -1,0 +1,167 @@
+"""The table of lowerings, and running them.
+
+A lowering is called like a kernel, with a `Builder` first and a `Held` for each tensor. It returns a
+`Held`, or a `Value` if that is in TensorFlow's order; a list of them if the op has several outputs, with
+None for one that it cannot give. It states with `need` each condition under which ONNX Runtime computes
+what TensorFlow does. Planning tries it on the `Facts` alone, long before any session is made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from unfreeze.graph import shapes
+from unfreeze.graph.dtypes import DType
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.inference import Facts
+from unfreeze.graph.ir import Node, Ref
+from unfreeze.graph.tensor import SMALL
+from unfreeze.onnx.builder import Builder
+from unfreeze.onnx.held import Held, natural
+from unfreeze.onnx.program import ELEMENT_TYPES, Value
+from unfreeze.onnx.sizes import Open, Size
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FLOAT = frozenset({DType.float32})
+FLOATS = FLOAT | {DType.float64}
+INTS = frozenset({DType.int32, DType.int64})
+NUMBERS = FLOATS | INTS
+BOOL = frozenset({DType.bool_})
+ANY = frozenset(ELEMENT_TYPES)
+
+
+@dataclass(frozen=True)
+class Lowering:
+    function: Callable[..., Any]
+    dtypes: Collection[DType]
+    """What the attribute `T`, or else the first input, may be."""
+
+
+LOWERINGS: dict[str, Lowering] = {}
+
+
+class NotLowered(Exception):
+    """The node stays on NumPy, for the reason given."""
+
+
+def lowers(*ops: str, dtypes: Collection[DType] = ANY) -> Callable[[F], F]:
+    def declare(function: F) -> F:
+        LOWERINGS.update(dict.fromkeys(ops, Lowering(function, dtypes)))
+        return function
+
+    return declare
+
+
+def need(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise NotLowered(otherwise)
+
+
+def ints(x: Held, what: str) -> list[int]:
+    """The elements of an input that must be constant."""
+    if x.constant is None or x.constant.size > SMALL:
+        raise NotLowered(f"its {what} must be constant")
+    return list(x.constant.read().ravel().tolist())
+
+
+def axes_of(x: Held, rank: int) -> list[int]:
+    """Constant axes, counted from the start."""
+    axes = ints(x, "axes")
+    need(all(-rank <= axis < rank for axis in axes), "an axis is out of range")
+    return [axis % rank for axis in axes]
+
+
+def axis_of(x: Held, rank: int) -> int:
+    axes = axes_of(x, rank)
+    need(len(axes) == 1, "it must have one axis")
+    return axes[0]
+
+
+def check_not_negative(b: Builder, x: Value | Size, complaint: str) -> None:
+    """Now if it can be known, else when the graph runs."""
+    x = x.value if isinstance(x, Open) else x
+    if isinstance(x, int):
+        need(x >= 0, complaint)
+    elif x.constant is not None:
+        need((x.constant.read() >= 0).all(), complaint)
+    else:
+        b.fail_if(b.op("Less", x, 0), complaint)
+
+
+def check_equal(b: Builder, x: Size, y: Size, complaint: str) -> None:
+    difference = x - y
+    if isinstance(difference, int):
+        need(difference == 0, complaint)
+    else:
+        b.fail_if(b.cast(difference.value, DType.bool_), complaint)
+
+
+def held_for(fact: Fact) -> Held:
+    """A tensor that comes from outside."""
+    if fact.dtype not in ELEMENT_TYPES or fact.dtype is None:
+        raise NotLowered(f"tensors of type {fact.dtype or 'unknown'} are not compiled")
+    if fact.shape is None:
+        raise NotLowered("the rank of one of its tensors is not known")
+    return Held(Value(fact.dtype, fact.shape, fact.constant), natural(len(fact.shape)))
+
+
+def lower_node(b: Builder, node: Node, facts: Facts, inputs: Sequence[Held]) -> list[Held | None]:
+    need(node.op in LOWERINGS, "it has no ONNX form")
+    need(facts.is_sound(node), str(facts.problems.get(node.name, "it has no kernel")))
+    lowering, bound, results = LOWERINGS[node.op], facts.bound[node.name], facts.outputs[node.name]
+    dtype = bound.attrs.get("T")
+    if inputs and not isinstance(dtype, list):
+        dtype = dtype or inputs[0].dtype
+        need(dtype in lowering.dtypes, f"it is not compiled for {dtype}")
+    need(not any(0 in x.shape for x in inputs if x.constant is None), "an input is empty")
+    b.origin, b.results = node, results
+    given = lowering.function(b, *bound.group(inputs), **bound.keywords(lowering.function))
+    outputs = given if isinstance(given, list) else [given]
+    return [_described(b, x, fact) for x, fact in zip(outputs, results, strict=False)]
+
+
+def _described(b: Builder, output: Held | Value | None, fact: Fact) -> Held | None:
+    """An output, with what inference knows about it."""
+    if output is None:
+        return None
+    described = held_for(fact)
+    if fact.constant is not None:
+        return described
+    need(0 not in described.shape, "its result is empty")
+    held = output if isinstance(output, Held) else described.like(output)
+    held.value.shape = shapes.merge(held.value.shape, tuple(held.arranged(described.shape)))
+    return held if held.value.constant is None else described.like(b.plain(held))
+
+
+def lower_nodes(b: Builder, nodes: Iterable[Node], facts: Facts, tensors: dict[Ref, Held]) -> None:
+    """Lower nodes that are in order, adding their outputs to `tensors`."""
+    for node in nodes:
+        inputs = [tensor_at(ref, facts, tensors) for ref in node.inputs]
+        for port, output in enumerate(lower_node(b, node, facts, inputs)):
+            if output is not None:
+                tensors[Ref(node.name, port)] = output
+
+
+def tensor_at(ref: Ref, facts: Facts, tensors: dict[Ref, Held]) -> Held:
+    """A tensor that has been lowered, or a constant."""
+    if ref not in tensors:
+        need(facts[ref].constant, f"the output {str(ref)!r} has no ONNX form")
+        tensors[ref] = held_for(facts[ref])
+    return tensors[ref]
+
+
+def obstacle(node: Node, facts: Facts, used: Container[Ref]) -> str | None:
+    """Why a node cannot be lowered, if it cannot. `used` has the tensors that something reads."""
+    if node.op not in LOWERINGS:
+        return "it has no ONNX form"
+    try:
+        outputs = lower_node(Builder(), node, facts, [held_for(fact) for fact in facts.inputs(node)])
+    except NotLowered as reason:
+        return str(reason)
+    for port in range(len(facts.outputs[node.name])):
+        if (port >= len(outputs) or outputs[port] is None) and Ref(node.name, port) in used:
+            return f"its output {port} has no ONNX form"
+    return None

@@ -1,0 +1,123 @@
+"""Running a `Program` in ONNX Runtime. Importing this module imports that."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as native
+
+from unfreeze.errors import ExecutionError, InputError, listed
+from unfreeze.graph.context import Cancellation
+from unfreeze.graph.dtypes import Array
+from unfreeze.onnx.encoding import Encoder, WeightFile, large_constants
+from unfreeze.onnx.program import Program
+from unfreeze.options import Provider
+
+CPU = "CPUExecutionProvider"
+_FATAL_ONLY = 4
+_FAULTS = (
+    RuntimeError,
+    ValueError,
+    MemoryError,
+    *(kind for kind in vars(native).values() if isinstance(kind, type) and issubclass(kind, Exception)),
+)
+_NODE = re.compile(r"(?:Name:'|Node \(|node name: )n(\d+)")
+# Paths and C++ signatures, which say nothing to the user.
+_NOISE = re.compile(r"^.*(?:Status Message:|Error\]|was false\.)\s*|\S+\.(?:cc|h):\d+ \S+", re.DOTALL)
+
+
+def provider_names(providers: Sequence[Provider] | None) -> list[str]:
+    """Raises InputError for one that is not there; ONNX Runtime would only warn, and use the CPU."""
+    if isinstance(providers, str):
+        raise InputError(f"providers must be a list, such as [{providers!r}].")
+    names = [provider if isinstance(provider, str) else provider[0] for provider in providers or [CPU]]
+    if missing := [name for name in names if name != CPU and name not in ort.get_available_providers()]:
+        raise InputError(
+            f"This ONNX Runtime has no provider {listed(missing)}; it has {listed(ort.get_available_providers())}. "
+            "Install a build that has it, or leave `providers` out."
+        )
+    return names
+
+
+def _options(threads: int | None) -> Any:
+    options = ort.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    options.intra_op_num_threads = threads or 0
+    # Some of its rewrites change results, such as a Pad of zeros joined to a MaxPool. Ours are in `rewrites`.
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle sessions starve busy ones
+    return options
+
+
+class Session:
+    def __init__(self, program: Program, threads: int | None, providers: Sequence[Provider] | None) -> None:
+        self._inputs = [f"i{index}" for index in range(len(program.inputs))]
+        self._outputs = [f"o{index}" for index in range(len(program.outputs))]
+        self._blame: list[tuple[str, str]] = []
+        wanted = provider_names(providers)
+        try:
+            self._session = self._open(program, self.options(program, threads), providers or [CPU])
+        except OSError as error:
+            raise ExecutionError(
+                f"The weights could not be written for ONNX Runtime: {error}. Set TMPDIR to a folder with room."
+            ) from None
+        except _FAULTS as error:
+            raise self._explained(error, "could not be compiled") from None
+        if missing := [name for name in wanted if name not in self._session.get_providers()]:
+            raise InputError(f"ONNX Runtime could not start the provider {listed(missing)}.")
+
+    def options(self, program: Program, threads: int | None) -> Any:
+        options = _options(threads)
+        # It would keep a memory plan for every input size that it has ever seen.
+        options.enable_mem_pattern = all(-1 not in (value.shape or ())[1:] for value in program.inputs)
+        return options
+
+    def _open(self, program: Program, options: Any, providers: Sequence[Provider]) -> Any:
+        def session(model: bytes | Path) -> Any:
+            return ort.InferenceSession(model, options, list(providers), enable_fallback=False)
+
+        if not large_constants(program):
+            return session(self._encoded(program, None))
+        # The session maps the weights, and a mapped file can be removed everywhere but on Windows.
+        with tempfile.TemporaryDirectory(prefix="unfreeze-", ignore_cleanup_errors=True) as folder:
+            path = Path(folder, "model.onnx")
+            with Path(folder, "weights").open("wb") as stream:
+                path.write_bytes(self._encoded(program, WeightFile("weights", stream)))
+            return session(path)
+
+    def _encoded(self, program: Program, weights: WeightFile | None) -> bytes:
+        encoder = Encoder(weights, ())
+        model = encoder.model(program, self._inputs, self._outputs)
+        self._blame = [
+            (step.origin.label if step.origin else "A node", step.complaint) for step in encoder.steps
+        ]
+        return model.SerializeToString()
+
+    def run(self, inputs: Sequence[Array], cancellation: Cancellation | None) -> list[Array]:
+        options = None
+        if cancellation is not None:
+            options = ort.RunOptions()
+            cancellation.interrupt = lambda: setattr(options, "terminate", True)
+            options.terminate = options.terminate or cancellation.cancelled
+        try:
+            results = self._session.run(self._outputs, dict(zip(self._inputs, inputs, strict=True)), options)
+        except _FAULTS as error:
+            if cancellation is not None and cancellation.cancelled:
+                raise ExecutionError("The call was cancelled.") from None
+            raise self._explained(error, "failed") from None
+        finally:
+            if cancellation is not None:
+                cancellation.interrupt = None
+        # A result lies in the session's arena, and would keep all of that alive.
+        return [result.copy() for result in results]
+
+    def _explained(self, error: Exception, verb: str) -> ExecutionError:
+        found = [int(index) for index in _NODE.findall(str(error)) if int(index) < len(self._blame)]
+        label, complaint = self._blame[found[-1]] if found else ("A region of the graph", "")
+        reason = complaint or _NOISE.sub("", str(error)).strip().rstrip(".")
+        return ExecutionError(f"{label} {verb}: {reason}.")
