@@ -1,0 +1,6 @@
+"""Fitting a graph to a target: rewriting what the target lacks or gets wrong, and refusing the rest."""
+
+from unfreeze_export.fitting.checking import check
+from unfreeze_export.fitting.fitting import Fitted, fit
+
+__all__ = ["Fitted", "check", "fit"]

@@ -1,0 +1,65 @@
+"""The ops that each version of TensorFlow.js computes rightly, and on which types.
+
+`faults` narrows this down by attributes. Every entry is run beside TensorFlow by the tests.
+"""
+
+from unfreeze.graph.dtypes import DType
+
+_F = frozenset({DType.float32})
+_FI = _F | {DType.int32}
+_FIB = _FI | {DType.bool_}
+_TEXT = frozenset({DType.string})
+_COMPLEX = frozenset({DType.complex64})
+_HANDLE = frozenset({DType.resource})
+
+
+def _table(*rows: tuple[frozenset[DType], str]) -> dict[str, frozenset[DType]]:
+    return {op: dtypes for dtypes, ops in rows for op in ops.split()}
+
+
+_BOTH = _table(
+    (_F, "Abs Acos Acosh Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor LeakyRelu Log"),
+    (
+        _F,
+        "Log1p LogSoftmax Reciprocal Relu6 Round Rsqrt Selu Sigmoid Sin Sinh Softmax Softplus Sqrt Tan Tanh",
+    ),
+    (_F, "RealDiv AvgPool MaxPool Conv2D DepthwiseConv2dNative LRN FusedBatchNorm MatMul BatchMatMul"),
+    (_FI, "Add AddN BiasAdd Sub Mul Neg Square SquaredDifference Pow Maximum Minimum Relu FloorDiv FloorMod"),
+    (_FI, "Sum Max Min Mean ArgMax ArgMin TopKV2 Range Sign ScatterNd RandomUniform"),
+    (_FI, "Conv2DBackpropInput SpaceToBatchND BatchToSpaceND DepthToSpace"),
+    (_FI, "ResizeBilinear ResizeNearestNeighbor CropAndResize NonMaxSuppressionV3"),
+    (_FIB, "Equal NotEqual Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot All Any"),
+    (_FIB, "Cast Fill ZerosLike GatherV2 Pad PadV2 ReverseV2 Transpose Split SplitV Where"),
+)
+_MOVING = "Const Placeholder Identity Shape Size Rank Reshape ExpandDims Squeeze"
+_CUTTING = "Slice ConcatV2 Pack Unpack Tile GatherNd"
+_FRAMES = "Switch Merge Enter Exit NextIteration LoopCond Identity"
+_TENSOR_ARRAYS = (
+    "TensorArrayV3 TensorArrayReadV3 TensorArrayWriteV3 TensorArrayGatherV3 TensorArrayScatterV3 "
+    "TensorArraySizeV3 TensorArrayConcatV3"
+)
+
+FROZEN_MODEL = _BOTH | _table(
+    (_FIB, f"{_MOVING} {_CUTTING} Select"),
+    (_FIB | _HANDLE, f"{_FRAMES} {_TENSOR_ARRAYS}"),
+)
+
+GRAPH_MODEL = _BOTH | _table(
+    (_F, "DivNoNan Prelu Conv3D AvgPool3D MaxPool3D Dilation2D FusedBatchNormV3 BatchMatMulV2"),
+    (_F, "_FusedConv2D FusedDepthwiseConv2dNative _FusedMatMul"),
+    (_FI, "AddV2 Prod Cumsum Cumprod MirrorPad LowerBound UpperBound Bincount DenseBincount BroadcastArgs"),
+    (_FI, "NonMaxSuppressionV4 NonMaxSuppressionV5 SparseSegmentSum SparseSegmentMean SparseReshape"),
+    (_FI, "RandomStandardNormal TensorScatterUpdate"),
+    (_FIB, "SelectV2 BroadcastTo IsNan IsInf IsFinite SparseFillEmptyRows"),
+    (_FI | _COMPLEX, "Complex ComplexAbs Real Imag FFT IFFT RFFT"),
+    (_FIB | _TEXT, f"{_CUTTING} StridedSlice Equal NotEqual Unique SparseToDense"),
+    (_FI | _TEXT, "StaticRegexReplace StringSplit StringNGrams StringToHashBucketFast"),
+    (_FIB | _TEXT | _COMPLEX, _MOVING),
+    (_FIB | _TEXT | _HANDLE, f"{_TENSOR_ARRAYS} HashTableV2 LookupTableImportV2 LookupTableFindV2"),
+    (_FIB | _TEXT | _COMPLEX | _HANDLE, f"{_FRAMES} Placeholder If StatelessIf While StatelessWhile"),
+)
+
+OWN_OPS = frozenset(
+    "Prelu Conv1D DepthwiseConv2d Ones Zeros _FusedConv2D FusedDepthwiseConv2dNative _FusedMatMul".split()  # noqa: SIM905
+)
+"""What TensorFlow.js has and a plain TensorFlow graph does not."""

@@ -1,0 +1,35 @@
+"""Where an artifact agrees with its source for all but some inputs, or on all but some backends."""
+
+from collections.abc import Iterator
+
+from unfreeze.graph.dtypes import DType
+from unfreeze.graph.inference import Facts, infer
+from unfreeze.graph.ir import Graph, Node
+from unfreeze.graph.traversal import all_graphs
+
+
+def caveats(graph: Graph) -> Iterator[str]:
+    for body in all_graphs(graph):
+        facts = infer(body)
+        for node in body:
+            yield from _of_node(node, facts)
+
+
+def _of_node(node: Node, facts: Facts) -> Iterator[str]:
+    inputs = facts.inputs(node)
+    if not inputs:
+        return
+    if node.op in ("StaticRegexReplace", "LookupTableFindV2", "Equal", "NotEqual") and any(
+        fact.dtype is DType.string for fact in inputs
+    ):
+        yield "Text must be valid UTF-8 and not start with a byte-order mark: TensorFlow.js decodes it."
+    if node.op == "StaticRegexReplace" and "[^" in node.attrs["pattern"]:
+        yield "In TensorFlow.js, a pattern's '.' or '[^...]' takes a character beyond U+FFFF for two."
+    if node.op in ("Equal", "NotEqual") and inputs[0].dtype is DType.string:
+        yield "Do not use the WASM backend: it compares strings wrongly."
+    if node.op == "Dilation2D":
+        yield "Do not use the WASM backend: its Dilation2D is wrong for negative values."
+    if node.op.startswith("Random"):
+        yield "TensorFlow.js draws other random numbers than TensorFlow, whatever the seed."
+    if node.op == "Mul" and all(f.dtype is DType.int32 and f.constant is None and f.rank for f in inputs):
+        yield "A product of two int32 tensors that passes 2^53 does not wrap exactly in TensorFlow.js."

@@ -1,0 +1,72 @@
+"""Control inputs, which TensorFlow.js takes for data."""
+
+from dataclasses import replace
+
+from unfreeze.graph.ir import Graph, Node, Ref
+from unfreeze.graph.registry import REGISTRY
+from unfreeze.graph.traversal import SWITCHES, has_dataflow, ordered
+from unfreeze.passes.effects import reaches
+from unfreeze.passes.prune import prune
+from unfreeze.passes.rewiring import Names, rewired
+from unfreeze.passes.strip_debug import strip_debug
+
+
+def strip_controls(graph: Graph) -> Graph:
+    """Drop what only checks or prints. What writes, or is not known, stays as a target for `check` to name.
+
+    Among Switches and frames a control input says where a node is, and stays.
+    """
+    graph = strip_debug(graph)
+    if has_dataflow(graph):
+        return graph
+    targets = [node.name for node in graph if reaches(node, _must_run)]
+    return prune(graph.replace((replace(node, controls=()) for node in graph), targets=targets))
+
+
+def _must_run(node: Node) -> bool:
+    op = REGISTRY.get(node.op)
+    return op is None or op.kernel is None or op.writes
+
+
+def gate_controls(graph: Graph) -> Graph:
+    """Leave control inputs only where TensorFlow.js waits for them rightly: on Identities, from Identities.
+
+    A Const is ready at once whatever it waits for, so it is read through an Identity that does wait.
+    """
+    if not has_dataflow(graph):
+        return graph
+    names = Names(graph.nodes)
+    nodes: list[Node] = []
+    aliases: dict[Ref, Ref] = {}
+    signals: dict[str, tuple[str, ...]] = {}
+
+    def identity(ref: Ref, label: str, controls: tuple[str, ...] = ()) -> Ref:
+        nodes.append(Node(names.fresh(f"{ref.node}/{label}"), "Identity", (ref,), {}, controls))
+        return Ref(nodes[-1].name)
+
+    def signal(name: str) -> tuple[str, ...]:
+        """Nodes that are alive when this one is, and whose values nothing reads."""
+        if name not in signals:
+            source = graph.nodes[name]
+            ref = source.inputs[0] if source.op in SWITCHES else Ref(name)
+            signals[name] = (identity(ref, "done").node,)
+        return signals[name]
+
+    for node in ordered(graph):
+        waits = tuple(dict.fromkeys(each for name in node.controls for each in signal(name)))
+        if node.op == "NoOp":
+            signals[node.name] = waits
+        elif not waits or node.op == "Identity":
+            nodes.append(replace(node, controls=waits))
+        elif not node.inputs:
+            nodes.append(replace(node, controls=waits))
+            signals[node.name] = waits
+            aliases[Ref(node.name)] = Ref(names.fresh(f"{node.name}/gated"))
+        else:
+            gated = identity(node.inputs[0], "gated", waits)
+            nodes.append(replace(node, inputs=(gated, *node.inputs[1:]), controls=()))
+    graph = rewired(
+        graph.replace(targets=[n for n in graph.targets if _must_run(graph.nodes[n])]), aliases, nodes
+    )
+    gates = [Node(gate.node, "Identity", (ref,), {}, signals[ref.node]) for ref, gate in aliases.items()]
+    return prune(graph.replace([*graph, *gates]))

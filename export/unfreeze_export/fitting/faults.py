@@ -1,0 +1,206 @@
+"""What TensorFlow.js gets wrong, or throws on, in the ops that it has."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from unfreeze.graph.dtypes import DType
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.inference import Facts
+from unfreeze.graph.ir import Node
+from unfreeze.graph.shapes import is_known, size_of
+from unfreeze.graph.traversal import DATAFLOW
+from unfreeze_export.fitting import allow_list
+from unfreeze_export.fitting.narrowing import fits_32_bits
+from unfreeze_export.fitting.patterns import is_portable, is_verbatim
+
+LACKS = "lacks this op"
+EXACT_FACTOR = 1 << 22
+"""An int32 times a number up to this is exact in JavaScript's doubles."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """A node with all its attributes, and what is known about its inputs and outputs."""
+
+    node: Node
+    inputs: list[Fact]
+    outputs: list[Fact]
+    legacy: bool
+
+    def __getitem__(self, attr: str) -> Any:
+        return self.node.attrs.get(attr)
+
+    def above_one(self, attr: str) -> bool:
+        return max(self[attr] or [1]) > 1
+
+    def negative(self, port: int) -> bool:
+        """Whether an input may hold a negative number."""
+        value = self.inputs[port].value
+        return value is None or bool((value < 0).any())
+
+    @property
+    def is_integer(self) -> bool:
+        return self["T"] == DType.int32
+
+
+Test: TypeAlias = Callable[[Site], Any]
+_FAULTS: defaultdict[str, list[tuple[str, Test]]] = defaultdict(list)
+
+
+def objection(node: Node, facts: Facts, *, legacy: bool) -> str | None:
+    """Why TensorFlow.js cannot be given this node, which has all its attributes."""
+    allowed = (allow_list.FROZEN_MODEL if legacy else allow_list.GRAPH_MODEL).get(node.op)
+    if allowed is None:
+        return LACKS
+    site = Site(node, facts.inputs(node), facts.outputs[node.name], legacy)
+    for dtype in _chosen_dtypes(site, facts):
+        if dtype not in allowed:
+            return f"does not compute it rightly on {dtype or 'an unknown type'}"
+    if node.inputs and not any(node.functions) and _computes_nothing(site, facts):
+        return "fails on tensors with no elements"
+    return next((reason for reason, test in _FAULTS.get(node.op, ()) if test(site)), None)
+
+
+def _chosen_dtypes(site: Site, facts: Facts) -> list[DType | None]:
+    """The node's types. An int64 that the op insists on, or that only bridges to one, runs as int32."""
+    spec = facts.bound[site.node.name].op.spec
+    attrs = site.node.attrs
+    bridges = site.node.op in ("Const", "Cast") or (site.node.op == "Identity" and attrs["T"] == DType.int64)
+    return [
+        DType.int32 if dtype == DType.int64 and (arg.dtype or bridges) else dtype
+        for arg in (*spec.inputs, *spec.outputs)
+        for dtype in arg.dtypes(attrs)
+    ]
+
+
+def _computes_nothing(site: Site, facts: Facts) -> bool:
+    if site.node.op in DATAFLOW or site.node.op == "Identity" or not facts.bound[site.node.name].op.is_pure:
+        return False
+    return all(is_known(fact.shape) and size_of(fact.shape) == 0 for fact in site.outputs)
+
+
+def _fault(ops: str, reason: str, test: Test) -> None:
+    for op in ops.split():
+        _FAULTS[op].append((reason, test))
+
+
+def has_big_factor(inputs: list[Fact]) -> bool:
+    values = [fact.value for fact in inputs]
+    return any(v is not None and np.abs(v.astype(np.int64)).max(initial=0) > EXACT_FACTOR for v in values)
+
+
+def _broadcasts_batches(site: Site) -> bool:
+    a, b = (fact.shape for fact in site.inputs)
+    if a is None or b is None:
+        return True
+    if 2 in (len(a), len(b)):
+        return False
+    # With one batch axis, a size of 1 is one matrix. Beyond that, only one size may be left open.
+    return len(a) != len(b) or (len(a) > 3 and (a[:-2] != b[:-2] or not is_known(a[1:-2])))
+
+
+def _fuses_wrongly(site: Site) -> bool:
+    activations = ["Relu", "Relu6", "Elu", "Sigmoid", "Prelu"]
+    if site.node.op != "FusedDepthwiseConv2dNative":
+        activations.append("LeakyRelu")
+    return site["fused_ops"] not in [["BiasAdd"], *(["BiasAdd", name] for name in activations)]
+
+
+def _is_grouped(site: Site) -> bool:
+    image, kernel = site.inputs[0].dim(-1), site.inputs[1].dim(-2)
+    return min(image, kernel) > 0 and image != kernel
+
+
+def _has_full_shapes(site: Site) -> bool:
+    return len({fact.rank for fact in site.inputs}) == 1 and site.inputs[0].rank is not None
+
+
+def _has_odd_float(site: Site) -> bool:
+    return any(isinstance(value, float) and not np.isfinite(value) for value in site.node.attrs.values())
+
+
+def _has_odd_axes(site: Site) -> bool:
+    axes, rank = site.inputs[1].value, site.inputs[0].rank
+    if axes is None or rank is None:
+        return False
+    return axes.size == 0 or rank == 0 or len(set((axes % rank).flat)) < axes.size
+
+
+def _keeps_text(site: Site) -> bool:
+    return all(is_verbatim(site[name]) for name in ("separator", "left_pad", "right_pad"))
+
+
+_CONVOLUTIONS = "Conv2D DepthwiseConv2dNative _FusedConv2D FusedDepthwiseConv2dNative Conv3D"
+_POOLS = "AvgPool MaxPool AvgPool3D MaxPool3D"
+_NORMS = "FusedBatchNorm FusedBatchNormV3"
+_FUSED = "_FusedConv2D FusedDepthwiseConv2dNative _FusedMatMul"
+_REDUCTIONS = "Sum Max Min Mean Prod All Any"
+
+_fault("Const", "has only 32 bits, which cannot hold these values", lambda s: not fits_32_bits(s["value"]))
+_fault(
+    "Placeholder", "takes an input of unknown rank for a scalar", lambda s: s.legacy and s["shape"] is None
+)
+_fault("Cast", "cannot cast to int64", lambda s: s.legacy and s["DstT"] == DType.int64)
+_fault("Cast", "casts wrongly to bool on WASM", lambda s: s["DstT"] == DType.bool_)
+_fault(
+    f"{_CONVOLUTIONS} {_POOLS} {_NORMS} BiasAdd DepthToSpace Conv2DBackpropInput",
+    "wants the channels last",
+    lambda s: s["data_format"] not in ("NHWC", "NDHWC"),
+)
+_fault("Conv2D _FusedConv2D Conv3D", "has no grouped convolution", _is_grouped)
+_fault(
+    _CONVOLUTIONS,
+    "cannot stride and dilate at once",
+    lambda s: s.above_one("strides") and s.above_one("dilations"),
+)
+_fault(_CONVOLUTIONS, "misreads dilations", lambda s: s.legacy and s.above_one("dilations"))
+_fault("Conv2DBackpropInput", "ignores dilations", lambda s: s.above_one("dilations"))
+_fault(
+    f"{_CONVOLUTIONS} Conv2DBackpropInput MaxPool",
+    "has no explicit padding here",
+    lambda s: s["padding"] == "EXPLICIT" and (s.legacy or s.node.op == "MaxPool"),
+)
+_fault(
+    _POOLS,
+    "cannot pool across the batch or the channels",
+    lambda s: any(s[attr][axis] != 1 for attr in ("ksize", "strides") for axis in (0, -1)),
+)
+_fault(_NORMS, "ignores is_training", lambda s: s["is_training"])
+_fault(_FUSED, "fuses only a bias and then one of a few activations", _fuses_wrongly)
+_fault(
+    f"{_NORMS} {_FUSED} LeakyRelu LRN CropAndResize", "reads a non-finite attribute as NaN", _has_odd_float
+)
+_fault("BatchMatMulV2", "broadcasts batches wrongly", _broadcasts_batches)
+_fault("FloorDiv", "gives int32 for floats", lambda s: not s.is_integer)
+_fault("Mean", "gives a fraction for integers", lambda s: s.is_integer)
+_fault("Mul", "loses the low bits of large products", lambda s: s.is_integer and has_big_factor(s.inputs))
+_fault("Sign", "gives 0 for NaN", lambda s: not s.is_integer)
+_fault("Range", "lets rounding errors add up", lambda s: s["Tidx"] != DType.int32)
+_fault(f"{_REDUCTIONS} ReverseV2", "mistakes axes that are missing or repeated", _has_odd_axes)
+_fault("Cumsum Cumprod", "fails on a negative axis", lambda s: s.negative(1))
+_fault("GatherV2", "mishandles batch_dims", lambda s: s["batch_dims"])
+_fault("Select", "lines a condition up with the last axis", lambda s: not _has_full_shapes(s))
+_fault("SplitV", "fails on a size of -1", lambda s: s.legacy and s.negative(1))
+_fault("Equal NotEqual", "fails on shapes that differ", lambda s: s["incompatible_shape_error"] is False)
+_fault(
+    "ResizeBilinear ResizeNearestNeighbor",
+    "ignores half_pixel_centers",
+    lambda s: s.legacy and s["half_pixel_centers"],
+)
+_fault("NonMaxSuppressionV5", "ignores pad_to_max_output_size", lambda s: s["pad_to_max_output_size"])
+_fault("RFFT", "ignores fft_length", lambda s: s.inputs[1].ints != [s.inputs[0].dim(-1)])
+_fault(
+    "StaticRegexReplace",
+    "lowercases the pattern and the replacement, and reads them as JavaScript's",
+    lambda s: not is_portable(s["pattern"], s["rewrite"], s["replace_global"]),
+)
+_fault("StringNGrams", "lowercases the separator and the padding", lambda s: not _keeps_text(s))
+_fault("StringToHashBucketFast", "has only 32 bits for a bucket", lambda s: s["num_buckets"] >= 1 << 31)
+_fault("If StatelessIf", "takes only a scalar condition", lambda s: s.inputs[0].rank not in (0, None))
+_fault("TensorArrayV3", "clears elements that a loop reads again", lambda s: s["clear_after_read"])

@@ -1,0 +1,120 @@
+"""Convolutions and pools, with the channels last."""
+
+import numpy as np
+
+from unfreeze.graph.dtypes import DType
+from unfreeze.graph.ir import Node, Ref
+from unfreeze_export.fitting.kit import Size
+from unfreeze_export.fitting.rules import Fitter, Result, Rules
+
+RULES = Rules()
+
+
+@RULES("Conv2D", "Conv3D")
+def groups(k: Fitter, node: Node) -> Result:
+    x, kernel = node.inputs
+    channels, each = k[x].dim(-1), k[kernel].dim(-2)
+    if min(channels, each) <= 0 or channels == each:
+        return None
+    count, axis = channels // each, k.rank(x) - 1
+    if each == 1 and node.op == "Conv2D":
+        height, width, _, total = k.dims(kernel)
+        kernel = k.reshape(kernel, [height, width, channels, k.calc("FloorDiv", total, channels)])
+        names = ("strides", "padding", "explicit_paddings", "dilations")
+        return k.op("DepthwiseConv2dNative", x, kernel, **{name: node.attrs[name] for name in names})
+    pairs = zip(*(k.ops("Split", axis, whole, num_split=count) for whole in (x, kernel)), strict=True)
+    return k.concat([k.again(node, *pair)[0] for pair in pairs], axis)
+
+
+@RULES("Conv2D", "DepthwiseConv2dNative", "Conv3D")
+def padded_apart(k: Fitter, node: Node) -> Result:
+    """Pads, convolves, and then strides if there is dilation."""
+    x, kernel = node.inputs
+    strides, dilations = node.attrs["strides"], node.attrs["dilations"]
+    is_dilated = max(dilations) > 1
+    if node.attrs["T"] != DType.float32 or not (is_dilated or node.attrs["padding"] == "EXPLICIT"):
+        return None
+    x = k.pad(x, _widths(k, node))
+    valid = {"padding": "VALID"} | ({"explicit_paddings": []} if "explicit_paddings" in node.attrs else {})
+    if not is_dilated:
+        return k.again(node, x, kernel, **valid)
+    ones = [1] * len(strides)
+    if k.legacy:
+        x, crops = _to_batches(k, x, dilations[1:-1])
+        y = k.again(node, x, kernel, **valid, strides=ones, dilations=ones)[0]
+        y = k.op("BatchToSpaceND", y, dilations[1:-1], crops)
+    else:
+        y = k.again(node, x, kernel, **valid, strides=ones)[0]
+    if strides == ones:
+        return y
+    whole = 2 ** len(strides) - 1
+    return k.op("StridedSlice", y, ones, ones, strides, begin_mask=whole, end_mask=whole)
+
+
+def _widths(k: Fitter, node: Node) -> list[tuple[Size, Size]]:
+    """The padding on each axis."""
+    x = node.inputs[0]
+    if node.attrs["padding"] != "SAME":
+        return _explicit_widths(node) or [(0, 0)] * len(node.attrs["strides"])
+    widths: list[tuple[Size, Size]] = []
+    for axis, size in enumerate(k.dims(x)[1:-1], start=1):
+        reach = (k.static_dim(node.inputs[1], axis - 1) - 1) * node.attrs["dilations"][axis]
+        spare = k.calc("FloorMod", k.calc("Sub", size, 1), node.attrs["strides"][axis])
+        total = k.calc("Maximum", k.calc("Sub", reach, spare), 0)
+        before = k.calc("FloorDiv", total, 2)
+        widths.append((before, k.calc("Sub", total, before)))
+    return [(0, 0), *widths, (0, 0)]
+
+
+def _explicit_widths(node: Node) -> list[tuple[Size, Size]]:
+    pads = node.attrs.get("explicit_paddings") or []
+    return list(zip(pads[::2], pads[1::2], strict=True))
+
+
+def _to_batches(k: Fitter, x: Ref, block: list[int]) -> tuple[Ref, Ref]:
+    sizes = zip(k.dims(x)[1:-1], block, strict=True)
+    extra = k.pairs([(0, k.calc("FloorMod", k.calc("Sub", 0, size), step)) for size, step in sizes])
+    return k.op("SpaceToBatchND", x, block, extra), extra
+
+
+@RULES("Conv2DBackpropInput")
+def transposed(k: Fitter, node: Node) -> Result:
+    sizes, kernel, x = node.inputs
+    if k[sizes].shape == (2,):
+        return k.again(node, k.vector([k.dims(x)[0], *k.items(sizes), k.dims(kernel)[2]]), kernel, x)
+    if max(dilations := node.attrs["dilations"]) > 1:
+        for axis in (0, 1):
+            kernel = _with_gaps(k, kernel, axis, dilations[axis + 1])
+        return k.again(node, sizes, kernel, x, dilations=[1] * 4)
+    if node.attrs["padding"] != "EXPLICIT":
+        return None
+    widths = _explicit_widths(node)
+    whole = k.op("AddV2", sizes, [sum(pair) for pair in widths])  # type: ignore[arg-type]
+    y = k.again(node, whole, kernel, x, padding="VALID", explicit_paddings=[])[0]
+    return k.op("Slice", y, [before for before, _ in widths], sizes)
+
+
+def _with_gaps(k: Fitter, kernel: Ref, axis: int, step: int) -> Ref:
+    size = k.static_dim(kernel, axis)
+    positions = np.full((size - 1) * step + 1, size, np.int32)
+    positions[::step] = range(size)
+    return k.take(k.pad(kernel, [(0, int(i == axis)) for i in range(4)]), positions, axis)
+
+
+@RULES("MaxPoolV2")
+def max_pool_v2(k: Fitter, node: Node) -> Result:
+    x, window, strides = node.inputs
+    return k.again(node, x, op="MaxPool", ksize=k.ints(window), strides=k.ints(strides))
+
+
+@RULES("MaxPool")
+def max_pool(k: Fitter, node: Node) -> Result:
+    (x,) = node.inputs
+    if node.attrs["padding"] == "EXPLICIT" and node.attrs["T"] == DType.float32:
+        x = k.op("PadV2", x, k.pairs(_explicit_widths(node)), np.finfo(np.float32).min)
+        return k.again(node, x, padding="VALID", explicit_paddings=[])
+    window = node.attrs["ksize"]
+    if window[-1] == 1 or window != node.attrs["strides"] or window[:-1] != [1, 1, 1]:
+        return None
+    *outer, channels = k.dims(x)
+    return k.op("Max", k.reshape(x, [*outer, k.calc("FloorDiv", channels, window[-1]), window[-1]]), [4])
