@@ -1,0 +1,49 @@
+"""Ops that reach outside the graph. A model may read the files in its own folder, and do nothing else."""
+
+from unfreeze.graph.context import Context
+from unfreeze.graph.dtypes import Array
+from unfreeze.graph.registry import REGISTRY, Op, op
+from unfreeze.ops.common import scalar
+
+
+@op("ReadFile", inputs=["filename: string"], outputs=["contents: string"], shape=scalar, stateful=True)
+def read_file(filename: Array, *, ctx: Context) -> bytes:
+    path = ctx.file(filename.item())
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ValueError(f"the file {path} cannot be read ({error.strerror})") from None
+
+
+_PYTHON_ATTRS = ["token: string", "Tin: list(type) >= 0", "Tout: list(type) >= 0"]
+_CALLS_PYTHON = "it calls Python code, which is not part of the model's files"
+for _name, _more in {"PyFunc": [], "PyFuncStateless": [], "EagerPyFunc": ["is_async: bool = false"]}.items():
+    REGISTRY.add(
+        Op(
+            _name,
+            ["input: Tin"],
+            ["output: Tout"],
+            _PYTHON_ATTRS + _more,
+            stateful=True,
+            refusal=_CALLS_PYTHON,
+        )
+    )
+
+_WRITERS = {
+    "WriteFile": (["filename: string", "contents: string"], []),
+    "Save": (["filename: string", "tensor_names: string", "data: T"], ["T: list(type)"]),
+    "SaveSlices": (
+        ["filename: string", "tensor_names: string", "shapes_and_slices: string", "data: T"],
+        ["T: list(type)"],
+    ),
+    "SaveV2": (
+        ["prefix: string", "tensor_names: string", "shape_and_slices: string", "tensors: dtypes"],
+        ["dtypes: list(type)"],
+    ),
+    "MergeV2Checkpoints": (
+        ["checkpoint_prefixes: string", "destination_prefix: string"],
+        ["delete_old_dirs: bool = true", "allow_missing_files: bool = false"],
+    ),
+}
+for _name, (_inputs, _attrs) in _WRITERS.items():
+    REGISTRY.add(Op(_name, _inputs, [], _attrs, stateful=True, refusal="a model may not write files"))
