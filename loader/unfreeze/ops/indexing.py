@@ -1,5 +1,6 @@
 """Reading sizes, axes and indices, for the ops that rearrange tensors. NumPy would wrap what these refuse."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -94,3 +95,22 @@ def total(sizes: Iterable[int]) -> int:
 def filled(shape: Sequence[int], value: Array) -> Array:
     """A new array of one scalar."""
     return np.full(shape, value.reshape(()), value.dtype)
+
+
+def leading(shape: Shape) -> int:
+    """The size of the first axis, or -1."""
+    return shape[0] if shape else UNKNOWN
+
+
+def rows_by_length(x: Array, lengths: Array) -> list[Array]:
+    """`x` cut into runs of rows."""
+    ends = np.cumsum([0, *sizes_of(lengths)]).tolist()
+    if ends[-1] != len(x):
+        raise ValueError(f"the lengths add up to {ends[-1]}, but there are {len(x)} rows")
+    return [x[start:end] for start, end in itertools.pairwise(ends)]
+
+
+def positions_in_runs(lengths: Array) -> tuple[Array, Array]:
+    """For runs of these lengths laid end to end: each element's run, and its place within it."""
+    runs = np.repeat(np.arange(len(lengths)), lengths)
+    return runs, np.arange(len(runs)) - (np.cumsum(lengths) - lengths)[runs]
