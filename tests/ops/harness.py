@@ -101,7 +101,6 @@ class Case:
     @functools.cached_property
     def _tensorflow_graph(self):
         import tensorflow as tf
-        from tensorflow.python.framework import op_def_library, op_def_registry
 
         with tf.Graph().as_default() as graph:
             arguments = self._grouped(
@@ -113,9 +112,7 @@ class Case:
             if function := self.build or self.reference:
                 result = function(tf, *arguments)
             else:
-                names = [arg.name for arg in op_def_registry.get(self.op).input_arg]
-                attrs = {k: str(v) if isinstance(v, DType) else v for k, v in self.attrs.items()}
-                result = op_def_library.apply_op(self.op, **dict(zip(names, arguments, strict=True)), **attrs)
+                result = raw_op(self.op, arguments, self.attrs)
             return graph, [tf.identity(t) for t in tf.nest.flatten(result)]
 
     @functools.cached_property
@@ -159,6 +156,18 @@ class Case:
         if self.outputs is not None:
             outputs = [outputs[i] for i in self.outputs]
         return Graph(nodes, inputs=self.feeds, outputs=outputs)
+
+
+def raw_op(op, inputs, attrs):
+    """Add one of TensorFlow's ops to the current graph, with its inputs by position."""
+    from tensorflow.python.framework import op_def_library, op_def_registry
+
+    spec = op_def_registry.get(op)
+    inferred = {name for a in spec.input_arg for name in (a.type_attr, a.type_list_attr, a.number_attr)}
+    defaults = {a.name: None for a in spec.attr if a.HasField("default_value") and a.name not in inferred}
+    given = {k: str(v) if isinstance(v, DType) else v for k, v in attrs.items()}
+    arguments = {arg.name: value for arg, value in zip(spec.input_arg, inputs, strict=True)}
+    return op_def_library.apply_op(op, **arguments, **(defaults | given))
 
 
 def _tf_dtype(tf, array):
