@@ -34,7 +34,7 @@ _FROM_FEATURES: dict[str, Gradient] = {
 }
 _FROM_ACTIVATIONS: dict[str, Gradient] = {
     "EluGrad": lambda dy, y: np.where(y < 0, dy * (y + 1), dy),
-    "SeluGrad": lambda dy, y: dy * np.where(y < 0, y + SELU_SCALE * SELU_ALPHA, SELU_SCALE),
+    "SeluGrad": lambda dy, y: dy * np.where(y >= 0, SELU_SCALE, y + SELU_SCALE * SELU_ALPHA),
 }
 
 

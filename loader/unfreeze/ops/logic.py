@@ -85,11 +85,9 @@ def _selected_shape(condition: Shape, then: Shape, otherwise: Shape) -> Shape:
 )
 def select(condition: Array, then: Array, otherwise: Array) -> Any:
     """A vector condition chooses whole rows."""
-    if condition.ndim == 0:
-        return then if condition else otherwise
-    if then.ndim == 0:
-        raise ValueError("a choice between scalars needs a scalar condition")
     _selected_shape(condition.shape, then.shape, otherwise.shape)
+    if condition.ndim > then.ndim:
+        raise ValueError("a choice between scalars needs a scalar condition")
     return np.where(along(condition, 0, then.ndim) if condition.ndim == 1 else condition, then, otherwise)
 
 

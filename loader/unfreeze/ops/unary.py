@@ -37,7 +37,7 @@ def _digamma(x: Array) -> Array:
     series = np.polyval([1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12, 0], far**-2)
     value = np.log(far) - 0.5 / far - series - sum(1 / (positive + step) for step in range(10))
     reflected = np.where(x == np.floor(x), np.nan, value - np.pi / np.tan(np.pi * (x - np.rint(x))))
-    return np.where(x > 0, value, reflected)
+    return np.select([x > 0, x == 0], [value, -np.inf], reflected)
 
 
 def sigmoid(x: Array) -> Array:
