@@ -124,6 +124,9 @@ class Encoder:
             message.type, message.f = pb.Attribute.FLOAT, value
         elif isinstance(value, int):
             message.type, message.i = pb.Attribute.INT, value
+        elif value and isinstance(value[0], str):
+            message.type = pb.Attribute.STRINGS
+            message.strings.extend(item.encode() for item in value)
         elif value and isinstance(value[0], float):
             message.type = pb.Attribute.FLOATS
             message.floats.extend(value)

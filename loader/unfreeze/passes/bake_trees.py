@@ -7,16 +7,17 @@ that would fail is left as it is, to fail with its own message when it runs.
 from unfreeze.graph.context import Resource, Resources, resource_key
 from unfreeze.graph.draft import Draft
 from unfreeze.graph.ir import Graph, Node, Ref
-from unfreeze.graph.registry import REGISTRY
-from unfreeze.graph.traversal import all_graphs
+from unfreeze.graph.traversal import all_nodes
 from unfreeze.ops.boosted_trees.ensemble import Ensemble
 from unfreeze.ops.boosted_trees.forest import blank
 from unfreeze.ops.boosted_trees.predicting import BAKED_PREDICT, forest_to_attrs
 from unfreeze.ops.boosted_trees.quantiles import QuantileStreams, get_boundaries
-from unfreeze.passes.rewriting import rewrite
+from unfreeze.passes.bake_variables import written_keys
+from unfreeze.passes.rewriting import everywhere, rewrite
 
 _PREDICT = "BoostedTreesPredict"
 _BOUNDARIES = "BoostedTreesQuantileStreamResourceGetBucketBoundaries"
+_READERS = (_PREDICT, _BOUNDARIES)
 _HANDLES: dict[str, type[Resource]] = {
     "BoostedTreesEnsembleResourceHandleOp": Ensemble,
     "BoostedTreesQuantileStreamResourceHandleOp": QuantileStreams,
@@ -25,18 +26,16 @@ _HANDLES: dict[str, type[Resource]] = {
 
 def bake_trees(graph: Graph, resources: Resources) -> tuple[Graph, list[Resource]]:
     """Also gives the resources that were baked in: the result is stale once one of them changes."""
-    readers = {n.name: _resource(graph, n, resources) for n in graph if n.op in (_PREDICT, _BOUNDARIES)}
-    if not readers:
+    if not any(node.op in _READERS for node in all_nodes(graph)):
         return graph, []
-    written = {_resource(body, n, resources) for body in all_graphs(graph) for n in body if _writes_trees(n)}
-    if None in written:  # it could be any of them
-        return graph, []
+    written = written_keys(graph)
     baked: dict[Resource, None] = {}
 
     def rule(draft: Draft, node: Node) -> list[Ref] | None:
-        resource = readers.get(node.name)
-        if resource is None or resource in written:
+        handle = _handle_of(draft, node) if node.op in _READERS else None
+        if handle is None or (key := resource_key(handle.name, handle.attrs)) in written:
             return None
+        resource = resources.get(_HANDLES[handle.op], key)
         try:
             results = _read(draft, node, resource)
         except ValueError:
@@ -44,7 +43,7 @@ def bake_trees(graph: Graph, resources: Resources) -> tuple[Graph, list[Resource
         baked[resource] = None
         return results
 
-    return rewrite(graph, rule), list(baked)
+    return everywhere(graph, lambda body: rewrite(body, rule)), list(baked)
 
 
 def _read(draft: Draft, node: Node, resource: Resource) -> list[Ref]:
@@ -58,19 +57,9 @@ def _read(draft: Draft, node: Node, resource: Resource) -> list[Ref]:
     raise ValueError("the handle is of another kind")
 
 
-def _writes_trees(node: Node) -> bool:
-    return node.op.startswith("BoostedTrees") and (op := REGISTRY.get(node.op)) is not None and op.writes
-
-
-def _resource(graph: Graph, node: Node, resources: Resources) -> Resource | None:
-    """What the node's first input is a handle of, if that is plain to see."""
-    for _ in graph.nodes:  # bounded, since Identity nodes may form a cycle
-        source = graph.nodes.get(node.inputs[0].node) if node.inputs else None
-        if source is None or source.controls or source.name in graph.inputs:
-            break
-        if source.op in _HANDLES:
-            return resources.get(_HANDLES[source.op], resource_key(source.name, source.attrs))
-        if source.op != "Identity":
-            break
-        node = source
-    return None
+def _handle_of(draft: Draft, reader: Node) -> Node | None:
+    """The handle op behind the reader's first input, unless something on the way has to wait."""
+    source = draft.producer(reader.inputs[0])
+    while source.op == "Identity" and source.inputs and not source.controls:
+        source = draft.producer(source.inputs[0])
+    return source if source.op in _HANDLES and not source.controls else None

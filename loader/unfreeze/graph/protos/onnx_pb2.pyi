@@ -8,7 +8,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Attribute(_message.Message):
-    __slots__ = ["f", "floats", "g", "i", "ints", "name", "s", "type"]
+    __slots__ = ["f", "floats", "g", "i", "ints", "name", "s", "strings", "type"]
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     FLOAT: Attribute.Kind
@@ -23,6 +23,8 @@ class Attribute(_message.Message):
     I_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     STRING: Attribute.Kind
+    STRINGS: Attribute.Kind
+    STRINGS_FIELD_NUMBER: _ClassVar[int]
     S_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     UNDEFINED: Attribute.Kind
@@ -33,8 +35,9 @@ class Attribute(_message.Message):
     ints: _containers.RepeatedScalarFieldContainer[int]
     name: str
     s: bytes
+    strings: _containers.RepeatedScalarFieldContainer[bytes]
     type: Attribute.Kind
-    def __init__(self, name: _Optional[str] = ..., f: _Optional[float] = ..., i: _Optional[int] = ..., s: _Optional[bytes] = ..., g: _Optional[_Union[Graph, _Mapping]] = ..., floats: _Optional[_Iterable[float]] = ..., ints: _Optional[_Iterable[int]] = ..., type: _Optional[_Union[Attribute.Kind, str]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., f: _Optional[float] = ..., i: _Optional[int] = ..., s: _Optional[bytes] = ..., g: _Optional[_Union[Graph, _Mapping]] = ..., floats: _Optional[_Iterable[float]] = ..., ints: _Optional[_Iterable[int]] = ..., strings: _Optional[_Iterable[bytes]] = ..., type: _Optional[_Union[Attribute.Kind, str]] = ...) -> None: ...
 
 class Graph(_message.Message):
     __slots__ = ["initializer", "input", "name", "node", "output", "value_info"]

@@ -11,6 +11,7 @@ from unfreeze.onnx.lowerings import (  # noqa: F401  (importing a family adds it
     normalization,
     reductions,
     slicing,
+    trees,
 )
 from unfreeze.onnx.lowerings.table import LOWERINGS
 
