@@ -1,3 +1,36 @@
 """Load and run TensorFlow.js models without TensorFlow."""
 
-from unfreeze import ops as ops
+from unfreeze.errors import (
+    AsyncRequiredError,
+    ExecutionError,
+    ExportError,
+    FetchError,
+    FormatError,
+    InputError,
+    LimitError,
+    UnfreezeError,
+    UnsupportedOpError,
+)
+from unfreeze.graph.bundle import TensorInfo
+from unfreeze.graph.registry import register_op
+from unfreeze.limits import Limits
+from unfreeze.model import FrozenModel, load_frozen_model, load_frozen_model_sync, load_tfhub_module
+
+__all__ = [
+    "AsyncRequiredError",
+    "ExecutionError",
+    "ExportError",
+    "FetchError",
+    "FormatError",
+    "FrozenModel",
+    "InputError",
+    "LimitError",
+    "Limits",
+    "TensorInfo",
+    "UnfreezeError",
+    "UnsupportedOpError",
+    "load_frozen_model",
+    "load_frozen_model_sync",
+    "load_tfhub_module",
+    "register_op",
+]

@@ -86,9 +86,9 @@ def bind(node: Node, op: Op, input_dtypes: Sequence[DType | None]) -> Bound:
     spec = op.spec
     attrs: dict[str, Any] = {}
     for name, value in node.attrs.items():
-        if name in spec.attrs:
+        if name in spec.attrs or name.startswith("_"):
             attrs[name] = value
-        elif not (name.startswith("_") or node.op in _ANY_ATTRS or isinstance(value, DType) or not value):
+        elif not (node.op in _ANY_ATTRS or isinstance(value, DType) or not value):
             # TensorFlow adds attributes with a default, off or zero, that keeps the old meaning.
             raise NotImplementedError(f"its attribute {name!r} is not implemented")
     counts = _input_counts(spec, attrs, len(input_dtypes))

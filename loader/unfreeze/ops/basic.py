@@ -1,5 +1,6 @@
 """Constants, placeholders, and ops that pass their input on."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from unfreeze.graph import shapes
@@ -25,8 +26,11 @@ def const(*, value: Tensor, dtype: DType) -> Array:
     return value.read()
 
 
-def _placeholder_fact(*, shape: Shape) -> Shape:
-    return shape
+def _placeholder_fact(*, shape: Shape, attrs: Mapping[str, Any]) -> Fact:
+    """A function's argument that is a list says what it holds: see `passes.specialize`."""
+    dtype, dims = attrs.get("_element_dtype"), attrs.get("_element_shape")
+    element = Fact(dtype, dims if isinstance(dims, tuple) else None) if isinstance(dtype, DType) else None
+    return Fact(shape=shape, element=element)
 
 
 @op(

@@ -1,0 +1,291 @@
+"""`FrozenModel`, and the functions that load one."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from types import MappingProxyType
+from typing import Any, Self, TypeAlias, Unpack
+
+from unfreeze import loading
+from unfreeze.errors import ExecutionError, InputError
+from unfreeze.graph.bundle import Bundle, Signature, TensorInfo, implied_interface, node_info
+from unfreeze.graph.dtypes import Array
+from unfreeze.graph.ir import Graph, Node
+from unfreeze.graph.traversal import ordered
+from unfreeze.options import Address, LoadKeywords, Options, RunKeywords
+from unfreeze.runtime.routes import Request, Route, find_route
+from unfreeze.runtime.runner import Runner
+from unfreeze.runtime.weights import Weights, weight_tensors
+from unfreeze.runtime.workers import DISPOSED, Workers
+
+Inputs: TypeAlias = Any
+"""One array, a list of arrays in the order of `model.inputs`, or a dict by name."""
+Names: TypeAlias = str | Iterable[str]
+
+_MOST_ROUTES = 1024
+
+
+class FrozenModel:
+    """A model that runs on NumPy arrays. Calls may come from several threads and tasks at once."""
+
+    def __init__(
+        self,
+        model_url: Address,
+        manifest_url: Address | None = None,
+        request_options: Mapping[str, Any] | None = None,
+        **options: Unpack[LoadKeywords],
+    ) -> None:
+        self._address = (model_url, manifest_url, request_options)
+        self._options = Options(**options)
+        self._runner: Runner | None = None
+        self._routes: dict[Request, Route] = {}
+        self._workers = Workers()
+        self._is_disposed = False
+
+    async def load(self) -> bool:
+        """Fetch and decode the model, unless that has been done."""
+        if self._is_disposed:
+            raise ExecutionError(DISPOSED)
+        if self._runner is None:
+            await self._adopt(await loading.load_bundle(*self._address, self._options))
+        return True
+
+    async def _adopt(self, bundle: Bundle) -> None:
+        runner = await asyncio.to_thread(_start, bundle, self._options)
+        if self._is_disposed:
+            raise ExecutionError(DISPOSED)
+        self._runner = self._runner or runner
+
+    @classmethod
+    def from_graph(
+        cls,
+        graph: Graph | Iterable[Node],
+        *,
+        signatures: Mapping[str, Signature] | None = None,
+        **options: Unpack[RunKeywords],
+    ) -> Self:
+        """A model for a graph of `NodeDefBuilder`'s nodes. It needs no loading."""
+        graph = graph if isinstance(graph, Graph) else Graph(graph)
+        ordered(graph)  # refuses cycles and dangling inputs
+        signatures = dict(signatures or {})
+        if signatures:
+            interface = (
+                next(iter(signatures.values())) if len(signatures) == 1 else signatures.get("serving_default")
+            )
+        else:
+            implied = implied_interface(graph)
+            inputs = {name: node_info(graph.nodes[name]) for name in graph.inputs}
+            outputs = {str(ref): TensorInfo(str(ref)) for ref in graph.outputs}
+            interface = Signature(inputs or implied.inputs, outputs or implied.outputs)
+        model = cls("", **options)
+        bundle = Bundle(graph=graph, format="graph-def", interface=interface, signatures=signatures)
+        model._runner = _start(bundle, model._options)
+        return model
+
+    def run(
+        self,
+        inputs: Inputs = None,
+        outputs: Names | None = None,
+        *,
+        signature: str | None = None,
+        targets: Names = (),
+    ) -> dict[str, Array]:
+        """Run any graph. `targets` are nodes that run for their effect."""
+        given, values = _split(inputs)
+        route = self._route(Request(given, _names(outputs), signature, _names(targets) or ()))
+        return dict(zip(route.names, route.run(runner_of(self), values), strict=True))
+
+    async def run_async(
+        self,
+        inputs: Inputs = None,
+        outputs: Names | None = None,
+        *,
+        signature: str | None = None,
+        targets: Names = (),
+    ) -> dict[str, Array]:
+        """`run`, off the event loop. Cancelling stops it, even inside an endless loop."""
+        names, results = await self._run_async(inputs, outputs, signature, targets)
+        return dict(zip(names, results, strict=True))
+
+    def predict(self, inputs: Inputs) -> Any:
+        """The default outputs for the model's inputs: one array, or a list if there are several."""
+        given, values = _split(inputs)
+        return _bare(self._route(Request(given, None, None, (), True, True)).run(runner_of(self), values))
+
+    def execute(self, inputs: Inputs, outputs: Names | None = None) -> Any:
+        """Like `predict`, but any node may be fed or fetched."""
+        given, values = _split(inputs)
+        route = self._route(Request(given, _names(outputs), only_static=True))
+        return _bare(route.run(runner_of(self), values))
+
+    async def execute_async(self, inputs: Inputs, outputs: Names | None = None) -> Any:
+        """Like `execute`, off the event loop, and for control flow and dynamic shapes too."""
+        return _bare((await self._run_async(inputs, outputs, None, ()))[1])
+
+    async def _run_async(
+        self, inputs: Inputs, outputs: Names | None, signature: str | None, targets: Names
+    ) -> tuple[Sequence[str], list[Array]]:
+        runner = runner_of(self)
+        given, values = _split(inputs)
+        request = Request(given, _names(outputs), signature, _names(targets) or ())
+        return await self._workers.run(
+            lambda cancellation: (
+                (route := self._route(request)).names,
+                route.run(runner, values, cancellation),
+            )
+        )
+
+    def _route(self, request: Request) -> Route:
+        route = self._routes.get(request)
+        if route is None:
+            route = find_route(runner_of(self), request)
+            if len(self._routes) >= _MOST_ROUTES:
+                self._routes.clear()
+            self._routes[request] = route
+        return route
+
+    @property
+    def _interface(self) -> Signature:
+        return runner_of(self).bundle.interface or Signature()
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        return list(self._interface.inputs.values())
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        return list(self._interface.outputs.values())
+
+    @property
+    def input_nodes(self) -> list[str]:
+        """The signature's keys, or node names where there is none."""
+        return list(self._interface.inputs)
+
+    @property
+    def output_nodes(self) -> list[str]:
+        return list(self._interface.outputs)
+
+    @property
+    def weights(self) -> Mapping[str, Array]:
+        """The constants and variables by name, read-only."""
+        return Weights(weight_tensors(runner_of(self)))
+
+    @property
+    def signatures(self) -> Mapping[str, Signature]:
+        return MappingProxyType(runner_of(self).bundle.signatures)
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        return runner_of(self).bundle.metadata
+
+    @property
+    def labels(self) -> list[str] | None:
+        labels = runner_of(self).bundle.labels
+        return None if labels is None else list(labels)
+
+    @property
+    def model_version(self) -> str:
+        bundle = runner_of(self).bundle
+        return f"{bundle.producer}.{bundle.min_consumer}"
+
+    def dispose(self) -> None:
+        """Stop the async calls that are running, and free the weights, sessions and threads."""
+        self._is_disposed = True
+        self._runner = None
+        self._workers.close()
+        self._routes.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.dispose()
+
+    async def __aenter__(self) -> Self:
+        await self.load()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self.dispose)
+
+
+def runner_of(model: FrozenModel) -> Runner:
+    """The model's inside, for the exporter and the command."""
+    if model._runner is None:
+        raise ExecutionError(
+            DISPOSED if model._is_disposed else "The model is not loaded: `await model.load()` first."
+        )
+    return model._runner
+
+
+def _start(bundle: Bundle, options: Options) -> Runner:
+    runner = Runner(bundle, options)
+    if bundle.format == "saved-model":
+        runner.check_variables()
+    return runner
+
+
+def _split(inputs: Inputs) -> tuple[tuple[str, ...] | int, Sequence[Any]]:
+    """The inputs' names, or else their number; and their values."""
+    if hasattr(inputs, "ndim"):
+        return 1, (inputs,)
+    if isinstance(inputs, Mapping):
+        return tuple(inputs), tuple(inputs.values())
+    if not isinstance(inputs, list | tuple):
+        return (0, ()) if inputs is None else (1, (inputs,))
+    if any(isinstance(item, list | tuple) for item in inputs):
+        raise InputError("A list stands for several inputs. Pass nested lists under a name, or as an array.")
+    return len(inputs), tuple(inputs)
+
+
+def _names(names: Names | None) -> tuple[str, ...] | None:
+    return None if names is None else (names,) if isinstance(names, str) else tuple(names)
+
+
+def _bare(results: list[Array]) -> Any:
+    return results[0] if len(results) == 1 else results
+
+
+async def load_frozen_model(
+    model_url: Address,
+    manifest_url: Address | None = None,
+    request_options: Mapping[str, Any] | None = None,
+    **options: Unpack[LoadKeywords],
+) -> FrozenModel:
+    """Load a model from a URL, a file or a folder, in any format that unfreeze reads."""
+    model = FrozenModel(model_url, manifest_url, request_options, **options)
+    await model.load()
+    return model
+
+
+async def load_tfhub_module(
+    url: str, request_options: Mapping[str, Any] | None = None, **options: Unpack[LoadKeywords]
+) -> FrozenModel:
+    """Load a web model from its TF Hub address."""
+    model = FrozenModel(url, None, request_options, **options)
+    await model._adopt(await loading.load_tfhub_bundle(url, request_options, model._options))
+    return model
+
+
+def load_frozen_model_sync(
+    model_url: Address,
+    manifest_url: Address | None = None,
+    request_options: Mapping[str, Any] | None = None,
+    **options: Unpack[LoadKeywords],
+) -> FrozenModel:
+    """`load_frozen_model`, blocking. It works inside a running event loop too, such as a notebook's."""
+    if options.get("session") is not None:
+        raise InputError(
+            "A session belongs to its event loop, so use `await load_frozen_model(...)` with one."
+        )
+    load = load_frozen_model(model_url, manifest_url, request_options, **options)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, load).result()
+    return asyncio.run(load)

@@ -1,0 +1,80 @@
+"""Turn reads of the variables that a graph does not write into constants."""
+
+from collections.abc import Iterator
+
+from unfreeze.graph.context import Resource, Resources, resource_key
+from unfreeze.graph.draft import Draft
+from unfreeze.graph.ir import Graph, Node, Ref, const_node
+from unfreeze.graph.traversal import all_nodes, ancestors
+from unfreeze.ops.variables import HANDLE_OPS, Variable
+from unfreeze.passes.effects import is_handle, writes_state
+from unfreeze.passes.prune import prune
+from unfreeze.passes.rewiring import Names
+from unfreeze.passes.rewriting import rewrite, stand_in
+
+
+def written_keys(graph: Graph) -> set[str]:
+    """The resources that the graph may write: each whose handle could reach a node that writes."""
+    writers = [node for node in graph if writes_state(node)]
+    roots = [
+        ref.node for node in writers for ref in (node.inputs if any(node.functions) else node.inputs[:1])
+    ]
+    nodes = [graph.nodes[name] for name in ancestors(graph, roots)] + writers
+    nodes += [inner for node in nodes for function in node.functions for inner in all_nodes(function)]
+    return {resource_key(node.name, node.attrs) for node in nodes if is_handle(node)}
+
+
+class VariableBaker:
+    """A pass for a graph and each of its functions. `baked` collects the variables that it has used."""
+
+    def __init__(self, resources: Resources, written: set[str]) -> None:
+        self._resources = resources
+        self._written = written
+        self.baked: set[Resource] = set()
+
+    def __call__(self, graph: Graph) -> Graph:
+        if not any(node.op in HANDLE_OPS for node in graph):
+            return graph
+        if any(node.op == "ResourceGather" for node in graph):
+            graph = rewrite(graph, _read_then_gather)
+        names = Names(graph.nodes)
+        return prune(graph.replace(new for node in graph for new in self._baked(graph, node, names)))
+
+    def _baked(self, graph: Graph, node: Node, names: Names) -> Iterator[Node]:
+        variable, controls = self._read_by(graph, node)
+        if (
+            variable is None
+            or variable.value is None
+            or node.attrs.get("dtype") not in (None, variable.value.dtype)
+        ):
+            yield node
+            return
+        self.baked.add(variable)
+        if node.op == "ReadVariableOp":  # a `_ReadRef` has only copies of its reader's edges
+            controls += node.controls
+        value = const_node(names.fresh(variable.name), variable.value)
+        yield value
+        yield stand_in(node.name, [Ref(value.name)], controls)
+
+    def _read_by(self, graph: Graph, node: Node) -> tuple[Variable | None, list[str]]:
+        """The unwritten variable that the node reads, and the control inputs on the way from its handle."""
+        controls: list[str] = []
+        if node.op not in ("ReadVariableOp", "_ReadRef") or len(node.inputs) != 1:
+            return None, controls
+        while len(node.inputs) == 1:
+            node = graph.nodes[node.inputs[0].node]
+            controls += node.controls
+            if node.op not in ("Identity", "RefIdentity"):
+                break
+        key = resource_key(node.name, node.attrs)
+        if node.op not in HANDLE_OPS or key in self._written:
+            return None, controls
+        return self._resources.get(Variable, key), controls
+
+
+def _read_then_gather(draft: Draft, node: Node) -> Ref | None:
+    if node.op != "ResourceGather" or (batch_dims := node.attrs["batch_dims"]) < 0:
+        return None
+    handle, indices = node.inputs
+    params = draft.op("ReadVariableOp", handle, dtype=node.attrs["dtype"])
+    return draft.op("GatherV2", params, indices, batch_dims, batch_dims=batch_dims, name=node.name)

@@ -1,0 +1,47 @@
+"""Which nodes do more than compute their outputs from their inputs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from unfreeze.graph.ir import Graph, Node
+from unfreeze.graph.registry import REGISTRY, Op
+from unfreeze.graph.traversal import all_nodes, ordered
+
+
+def reaches(node: Node, test: Callable[[Node], bool]) -> bool:
+    """Whether the test holds of the node, or of one in its functions."""
+    return test(node) or any(test(inner) for function in node.functions for inner in all_nodes(function))
+
+
+def _op(node: Node) -> Op:
+    return REGISTRY.get(node.op) or Op(node.op)
+
+
+def has_effect(node: Node) -> bool:
+    return reaches(node, lambda n: n.op != "Placeholder" and not _op(n).is_pure)
+
+
+def writes_state(node: Node) -> bool:
+    return reaches(node, lambda n: _op(n).writes)
+
+
+def after_effects(graph: Graph) -> set[str]:
+    """The nodes that have an effect or wait for one."""
+    found: set[str] = set()
+    for node in ordered(graph):
+        if has_effect(node) or not found.isdisjoint(node.sources):
+            found.add(node.name)
+    return found
+
+
+def is_handle(node: Node) -> bool:
+    """Whether the node only names one of the model's resources."""
+    op = REGISTRY.get(node.op)
+    return op is not None and not node.inputs and "shared_name" in op.spec.attrs
+
+
+def renamed(node: Node, name: str) -> Node:
+    """The node under another name. A handle that went by its node's name keeps its resource."""
+    if is_handle(node) and not node.attrs.get("shared_name"):
+        node = node.with_attrs(shared_name=node.name)
+    return replace(node, name=name)

@@ -1,0 +1,28 @@
+"""Turn the outermost Switch, Merge and frames into If and While, where they have the usual form.
+
+What is nested inside them moves into the new functions as it is. What cannot be turned stays for the
+dataflow executor, which is the reference.
+"""
+
+from unfreeze.graph.inference import infer
+from unfreeze.graph.ir import Graph
+from unfreeze.graph.traversal import DATAFLOW, ENTERS, has_dataflow
+from unfreeze.passes.drop_identities import drop_identities
+from unfreeze.passes.frames_to_while import frames_to_while
+from unfreeze.passes.switches_to_if import switches_to_if
+
+
+def functionalize(graph: Graph) -> Graph:
+    if not has_dataflow(graph):
+        return graph
+    graph = drop_identities(graph)
+    facts = infer(graph)
+    # A function's arguments are values, so a reference variable cannot be passed to one.
+    if any(n.op.startswith("Ref") or (n.op in DATAFLOW and not facts.is_sound(n)) for n in graph):
+        return graph
+    if any(node.op in ENTERS for node in graph):
+        graph = drop_identities(frames_to_while(graph, facts))
+        if any(node.op in ENTERS for node in graph) or not has_dataflow(graph):
+            return graph
+        facts = infer(graph)
+    return switches_to_if(graph, facts)

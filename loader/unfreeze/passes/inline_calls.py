@@ -1,0 +1,65 @@
+"""Replace each PartitionedCall by its function's body."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from unfreeze.graph.ir import Graph, Node, Ref
+from unfreeze.graph.traversal import ENTERS, has_dataflow
+from unfreeze.passes.effects import renamed
+from unfreeze.passes.prune import prune
+from unfreeze.passes.rewiring import Names, rewired
+from unfreeze.passes.rewriting import everywhere
+
+CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+
+
+def inline_calls(graph: Graph) -> Graph:
+    return everywhere(graph, _inline)
+
+
+def _is_call(node: Node) -> bool:
+    function = node.attrs.get("f")
+    return node.op in CALLS and isinstance(function, Graph) and len(function.inputs) == len(node.inputs)
+
+
+def _inline(graph: Graph) -> Graph:
+    if not any(map(_is_call, graph)):
+        return prune(graph)
+    names, may_be_dead = Names(graph.nodes), has_dataflow(graph)
+    aliases: dict[Ref, Ref] = {}
+    nodes: list[Node] = []
+    for node in graph:
+        nodes.extend(_expand(node, names, aliases, may_be_dead) if _is_call(node) else [node])
+    return prune(rewired(graph, aliases, nodes))
+
+
+def _expand(call: Node, names: Names, aliases: dict[Ref, Ref], may_be_dead: bool) -> Iterator[Node]:
+    body: Graph = call.attrs["f"]
+    inner = {name: names.fresh(f"{call.name}/{name}") for name in body.nodes}
+    arguments = dict(zip(body.inputs, call.inputs, strict=True))
+
+    # The body starts after the call's control inputs, and is dead if any argument is.
+    entry: tuple[str, ...] = ()
+    if call.controls or (may_be_dead and call.inputs):
+        entry = (names.fresh(f"{call.name}/entry"),)
+        watched = call.inputs if may_be_dead else ()
+        yield Node(entry[0], "IdentityN" if watched else "NoOp", watched, controls=call.controls)
+
+    for node in body:
+        if node.name in arguments:
+            yield Node(inner[node.name], "Identity", (arguments[node.name],), controls=entry)
+            continue
+        if node.op in ENTERS:
+            node = node.with_attrs(frame_name=f"{call.name}/{node.attrs.get('frame_name')}")
+        yield replace(
+            renamed(node, inner[node.name]),
+            inputs=tuple(Ref(inner[ref.node], ref.port) for ref in node.inputs),
+            controls=tuple(inner[name] for name in node.controls) if node.sources else entry,
+        )
+
+    effects = tuple(inner[name] for name in body.targets)
+    results = [names.fresh(f"{call.name}/output_{port}") for port in range(len(body.outputs))]
+    for port, (name, ref) in enumerate(zip(results, body.outputs, strict=True)):
+        aliases[Ref(call.name, port)] = Ref(name)
+        yield Node(name, "Identity", (Ref(inner[ref.node], ref.port),), controls=effects)
+    yield Node(call.name, "NoOp", controls=(*entry, *effects, *results))

@@ -1,0 +1,38 @@
+"""All the passes that every call benefits from, through a graph and its functions."""
+
+from unfreeze.graph.ir import Graph
+from unfreeze.passes.drop_controls import drop_controls
+from unfreeze.passes.drop_identities import drop_identities
+from unfreeze.passes.fold_constants import fold_constants
+from unfreeze.passes.functionalize import functionalize
+from unfreeze.passes.inline_calls import CALLS, inline_calls
+from unfreeze.passes.rewriting import Pass, map_functions
+from unfreeze.passes.specialize import specialize
+from unfreeze.passes.trim_functions import trim_functions
+
+
+def simplify(graph: Graph, bake: Pass = lambda graph: graph) -> Graph:
+    """`bake` turns state into constants; it is given each body once its handles are in place."""
+
+    def visit(body: Graph) -> Graph:
+        while True:
+            body = fold_constants(_tidy(bake(_tidy(functionalize(body)))))
+            # Folding leaves a call where it has chosen a branch.
+            inlined = inline_calls(body) if _calls(body) else body
+            if not _calls(body) - _calls(inlined):
+                break
+            body = inlined
+        if any(any(node.functions) for node in body):
+            body = specialize(body)
+            body = trim_functions(_tidy(body.replace(map_functions(node, visit) for node in body)))
+        return _tidy(body)
+
+    return visit(inline_calls(graph))
+
+
+def _calls(graph: Graph) -> set[str]:
+    return {node.name for node in graph if node.op in CALLS}
+
+
+def _tidy(graph: Graph) -> Graph:
+    return drop_identities(drop_controls(graph))

@@ -1,0 +1,71 @@
+"""What is refused before anything runs."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from unfreeze.errors import FormatError, InputError, LimitError, UnsupportedOpError, listed
+from unfreeze.graph.inference import infer
+from unfreeze.graph.ir import Graph, Node
+from unfreeze.graph.registry import REGISTRY
+from unfreeze.graph.traversal import all_graphs, all_nodes
+from unfreeze.limits import Limits
+
+
+def unsupported_ops(nodes: Iterable[Node]) -> dict[str, list[str]]:
+    """Each op that has no kernel, with the names of its nodes."""
+    found: defaultdict[str, list[str]] = defaultdict(list)
+    for node in nodes:
+        op = REGISTRY.get(node.op)
+        if op is None or op.kernel is None:
+            found[node.op].append(node.name)
+    return dict(sorted(found.items()))
+
+
+def first_dynamic_node(graph: Graph) -> Node | None:
+    """A node that makes the graph need the async executor."""
+    return next((node for node in all_nodes(graph) if (op := REGISTRY.get(node.op)) and op.dynamic), None)
+
+
+def check_supported(graph: Graph) -> None:
+    lines = []
+    for name, nodes in unsupported_ops(all_nodes(graph)).items():
+        op = REGISTRY.get(name)
+        lines.append(
+            f"  {name!r}: node {listed(nodes, 3)}" + (f" ({op.refusal})" if op and op.refusal else "")
+        )
+    if lines:
+        raise UnsupportedOpError(
+            "\n".join(["The outputs need ops that are not supported:", *lines])
+            + "\nAsk for other outputs, feed these nodes, or add kernels with unfreeze.register_op."
+        )
+
+
+def check_fed(graph: Graph) -> None:
+    fed = set(graph.inputs)
+    if missing := [node.name for node in graph if node.op == "Placeholder" and node.name not in fed]:
+        raise InputError(f"The outputs need inputs that were not given: {listed(missing)}.")
+
+
+def check_size(graph: Graph, limits: Limits) -> None:
+    """Count the nodes as if each function stood where it is called, since the passes put it there."""
+    sizes: dict[Graph, int] = {}
+
+    def size(body: Graph, depth: int) -> int:
+        if depth > limits.max_depth:
+            raise LimitError(f"Functions are nested more than {limits.max_depth} deep (Limits.max_depth).")
+        if body not in sizes:
+            sizes[body] = sum(1 + sum(size(f, depth + 1) for f in node.functions) for node in body)
+        return sizes[body]
+
+    if size(graph, 0) > limits.max_nodes:
+        raise LimitError(
+            f"With its calls inlined, the graph has more than {limits.max_nodes} nodes (Limits.max_nodes)."
+        )
+
+
+def check_strictly(graph: Graph) -> None:
+    """Refuse any node whose inputs, attributes, types or shapes conflict, needed or not."""
+    for body in all_graphs(graph):
+        for name, problem in infer(body).problems.items():
+            if not isinstance(problem, NotImplementedError):
+                raise FormatError(f"{body.nodes[name].label} is malformed: {problem}.")

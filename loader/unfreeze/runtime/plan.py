@@ -1,0 +1,172 @@
+"""A simplified graph, made ready to run."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unfreeze.errors import InputError
+from unfreeze.graph.context import Cancellation, Resource, Resources
+from unfreeze.graph.inference import infer
+from unfreeze.graph.ir import Graph, Node
+from unfreeze.graph.traversal import all_nodes, has_dataflow
+from unfreeze.options import Options
+from unfreeze.passes.effects import writes_state
+from unfreeze.runtime.compiling import with_regions
+from unfreeze.runtime.dataflow import DataflowExecutor
+from unfreeze.runtime.steps import REGION, Stopped
+from unfreeze.runtime.straight import StraightExecutor
+
+_BYTES_PER_NODE = 2000
+_FREE_OPS = frozenset({"Const", "Placeholder", "NoOp"})
+
+
+class Program:
+    """One graph or function, with its regions and its executor."""
+
+    def __init__(self, graph: Graph, options: Options) -> None:
+        facts = infer(graph)
+        for ref in graph.outputs:
+            if ref.node in facts.bound and ref.port >= len(facts.outputs[ref.node]):
+                raise InputError(f"{graph.nodes[ref.node].label} has no output {ref.port}.")
+        if options.engine == "auto":
+            graph = with_regions(graph, facts, options)
+        self.graph = graph
+        self.regions = [node.attrs["region"] for node in graph if node.op == REGION]
+        self.executor: StraightExecutor | DataflowExecutor = (
+            DataflowExecutor(graph, facts, options.limits.max_depth)
+            if has_dataflow(graph)
+            else StraightExecutor(graph, facts)
+        )
+        self._is_prepared = False
+        self._lock = threading.Lock()
+
+    @property
+    def nbytes(self) -> int:
+        constants = sum(node.attrs["value"].nbytes for node in self.graph if node.op == "Const")
+        nodes = len(self.graph.nodes) + sum(len(region.nodes) for region in self.regions)
+        return constants + sum(region.nbytes for region in self.regions) + nodes * _BYTES_PER_NODE
+
+    def run(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
+        if not self._is_prepared:
+            with self._lock:
+                for region in self.regions if not self._is_prepared else ():
+                    region.prepare()
+                self._is_prepared = True
+        return self.executor.run(call, arguments)
+
+
+@dataclass
+class Placement:
+    """How many nodes of each op run on each engine."""
+
+    compiled: Counter[str] = field(default_factory=Counter)
+    numpy: Counter[str] = field(default_factory=Counter)
+    regions: int = 0
+
+
+class Plan:
+    """All that is worked out once for a set of feeds and fetches."""
+
+    def __init__(self, graph: Graph, options: Options, baked: Sequence[Resource] = ()) -> None:
+        self._options = options
+        self._versions = [(resource, resource.version) for resource in baked]
+        self._functions: dict[tuple[Graph, tuple[int | None, ...]], Program] = {}
+        self._open_arguments: dict[Graph, list[int]] = {}
+        self.last_use = 0
+        self.writes = any(map(writes_state, graph))
+        self._main = Program(graph, options)
+        nodes = self._main.graph.nodes
+        self._uses_numpy = any(node.op != REGION and node.op not in _FREE_OPS for node in nodes.values())
+        # A kernel may give a view of an input or a weight; a region gives arrays of its own.
+        outputs = self._main.graph.outputs
+        seen_elsewhere = {ref for node in nodes.values() for ref in node.inputs}
+        seen_elsewhere |= {ref for ref, count in Counter(outputs).items() if count > 1}
+        self._borrowed = [
+            i for i, ref in enumerate(outputs) if nodes[ref.node].op != REGION or ref in seen_elsewhere
+        ]
+
+    @property
+    def nbytes(self) -> int:
+        return self._main.nbytes + sum(program.nbytes for program in list(self._functions.values()))
+
+    @property
+    def is_current(self) -> bool:
+        """Whether nothing that it has baked in has been written since."""
+        return not self._versions or all(resource.version == version for resource, version in self._versions)
+
+    def run(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
+        if self._uses_numpy:
+            with np.errstate(all="ignore"):
+                results = self._main.run(call, arguments)
+        else:
+            results = self._main.run(call, arguments)
+        for position in self._borrowed:
+            if isinstance(results[position], np.ndarray):
+                results[position] = results[position].copy()
+        return results
+
+    def program(self, function: Graph, arguments: Sequence[Any]) -> Program:
+        """A function is compiled when first called, for the ranks that inference could not tell."""
+        open_arguments = self._open_arguments.get(function)
+        if open_arguments is None:
+            shapes = [function.nodes[name].attrs.get("shape") for name in function.inputs]
+            open_arguments = self._open_arguments[function] = [i for i, s in enumerate(shapes) if s is None]
+        ranks = tuple([getattr(arguments[i], "ndim", None) for i in open_arguments])
+        program = self._functions.get((function, ranks))
+        if program is None:
+            known = {
+                function.inputs[i]: r for i, r in zip(open_arguments, ranks, strict=True) if r is not None
+            }
+            nodes = (n.with_attrs(shape=(-1,) * known[n.name]) if n.name in known else n for n in function)
+            program = self._functions[function, ranks] = Program(function.replace(nodes), self._options)
+        return program
+
+    def placement(self) -> Placement:
+        placement = Placement()
+        programs = [self._main]
+        for program in programs:
+            placement.regions += len(program.regions)
+            for region in program.regions:
+                placement.compiled.update(_ops(all_nodes(Graph(region.nodes))))
+            placement.numpy.update(_ops([node for node in program.graph if node.op != REGION]))
+            for function in (function for node in program.graph for function in node.functions):
+                ran = [p for (f, _), p in self._functions.items() if f is function]
+                programs.append(ran[0] if ran else Program(function, self._options))
+        return placement
+
+
+def _ops(nodes: Iterable[Node]) -> list[str]:
+    return [node.op for node in nodes if node.op not in _FREE_OPS]
+
+
+@dataclass(slots=True)
+class Call:
+    """The `Context` of one call."""
+
+    plan: Plan
+    resources: Resources
+    folder: Path | None
+    cancellation: Cancellation | None
+
+    def call(self, function: Graph, arguments: Sequence[Any]) -> list[Any]:
+        if self.cancellation and self.cancellation.cancelled:
+            raise Stopped
+        return self.plan.program(function, arguments).run(self, arguments)
+
+    def file(self, path: bytes) -> Path:
+        name = path.decode("utf-8", "surrogateescape")
+        if self.folder is None:
+            raise ValueError(f"it reads the file {name!r}, but only a SavedModel may read files")
+        found = (self.folder / name).resolve()
+        if not found.is_relative_to(self.folder.resolve()):
+            raise ValueError(f"it reads {name!r}, which is outside the model's folder")
+        if not found.is_file():
+            raise ValueError(f"the file {name!r} is missing from {self.folder}")
+        return found

@@ -1,0 +1,146 @@
+"""From the names in a call to the graph's tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from unfreeze.errors import AsyncRequiredError, FormatError, InputError, listed
+from unfreeze.graph.bundle import Bundle, Signature, TensorInfo
+from unfreeze.graph.context import Cancellation
+from unfreeze.graph.dtypes import DType
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.ir import Graph, Ref
+from unfreeze.passes.cut import cut
+from unfreeze.runtime.checks import first_dynamic_node
+from unfreeze.runtime.inputs import Feed
+from unfreeze.runtime.runner import Runner
+
+
+class Request(NamedTuple):
+    """All of a call but its values."""
+
+    inputs: tuple[str, ...] | int
+    """Their names, or their number if they come by position."""
+    outputs: tuple[str, ...] | None
+    signature: str | None = None
+    targets: tuple[str, ...] = ()
+    only_inputs: bool = False
+    """Whether feeding any other node is refused."""
+    only_static: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    feeds: dict[Ref, Feed]
+    names: tuple[str, ...]
+    fetches: tuple[Ref, ...]
+    targets: tuple[str, ...]
+
+    def run(
+        self, runner: Runner, values: Sequence[Any], cancellation: Cancellation | None = None
+    ) -> list[Any]:
+        feeds = {ref: feed.take(value) for (ref, feed), value in zip(self.feeds.items(), values, strict=True)}
+        return runner.run(feeds, self.fetches, self.targets, cancellation)
+
+
+def find_route(runner: Runner, request: Request) -> Route:
+    graph = runner.bundle.graph
+    signature = choose_signature(
+        runner.bundle,
+        request.signature,
+        request.outputs is None or isinstance(request.inputs, int) and request.inputs > 0,
+    )
+    names = (
+        request.inputs
+        if isinstance(request.inputs, tuple)
+        else _by_position(graph, signature, request.inputs)
+    )
+    feeds = _feeds(runner, signature, names)
+    if request.only_inputs:
+        allowed = {Ref.parse(info.name) for info in signature.inputs.values()}
+        if others := [name for name, ref in zip(names, feeds, strict=True) if ref not in allowed]:
+            raise InputError(
+                f"predict takes only the model's inputs, {listed(signature.inputs)}, and not {listed(others)}. "
+                "Use execute to feed other nodes."
+            )
+    outputs = _default_outputs(graph, signature, feeds) if request.outputs is None else request.outputs
+    fetches = tuple(resolve(graph, signature.outputs, name, "output") for name in outputs)
+    targets = tuple(resolve(graph, signature.outputs, name, "target").node for name in request.targets)
+    if request.only_static:
+        needed = cut(graph, dict.fromkeys(feeds, Fact(DType.float32)), fetches, targets)
+        if node := first_dynamic_node(needed):
+            raise AsyncRequiredError(
+                f"{node.label} has control flow or a shape that depends on the data. "
+                "Use `await model.execute_async(...)`, or `model.run(...)`."
+            )
+    return Route(feeds, outputs, fetches, targets)
+
+
+def choose_signature(bundle: Bundle, name: str | None, is_needed: bool = True) -> Signature:
+    if name is None and (bundle.interface is not None or not is_needed):
+        return bundle.interface or Signature()
+    if name in bundle.signatures:
+        return bundle.signatures[name]
+    choices = f"Choose one of: {listed(bundle.signatures)}." if bundle.signatures else "It has none."
+    raise InputError(
+        f"The model has no {'default signature' if name is None else f'signature {name!r}'}. {choices}"
+    )
+
+
+def resolve(graph: Graph, keys: Mapping[str, TensorInfo], name: str, role: str) -> Ref:
+    """The tensor for a signature's key, a node's name or a tensor's name."""
+    if not isinstance(name, str):
+        raise InputError(f"The name of each {role} must be a str, not {name!r}.")
+    ref = Ref.parse(keys[name].name if name in keys else name)
+    if ref.node in graph.nodes:
+        return ref
+    if name in keys:
+        raise FormatError(
+            f"The signature's {role} {name!r} is the tensor {keys[name].name!r}, which the graph lacks."
+        )
+    known = f" The model's are: {listed(keys)}." if keys else ""
+    raise InputError(f"The {role} {name!r} is neither a key of the signature nor a node.{known}")
+
+
+def _by_position(graph: Graph, signature: Signature, count: int) -> tuple[str, ...]:
+    names = tuple(signature.inputs)
+    required = tuple(
+        n
+        for n in names
+        if graph.nodes[resolve(graph, signature.inputs, n, "input").node].op != "PlaceholderWithDefault"
+    )
+    for choice in (names, required, ()):
+        if len(choice) == count:
+            return choice
+    raise InputError(f"The model takes {len(names)} inputs ({listed(names)}), but {count} were given.")
+
+
+def _feeds(runner: Runner, signature: Signature, names: Sequence[str]) -> dict[Ref, Feed]:
+    given: dict[Ref, str] = {}
+    for name in names:
+        ref = resolve(runner.bundle.graph, signature.inputs, name, "input")
+        if given.setdefault(ref, name) != name:
+            raise InputError(f"The inputs {given[ref]!r} and {name!r} are one tensor; give it once.")
+        node = runner.bundle.graph.nodes[ref.node]
+        if ref.port and (
+            node.op.startswith("Placeholder")
+            or runner.declared(ref).dtype is None
+            and runner.declared(Ref(ref.node)).dtype
+        ):
+            raise InputError(f"{node.label} has no output {ref.port}.")
+    return {ref: Feed(name, runner.declared(ref)) for ref, name in given.items()}
+
+
+def _default_outputs(graph: Graph, signature: Signature, feeds: Mapping[Ref, Feed]) -> tuple[str, ...]:
+    """Without a signature, whatever nothing consumes counts as an output. That takes in nodes with no value:
+    those that only group others, and Placeholders that are neither used nor fed."""
+
+    def has_value(info: TensorInfo) -> bool:
+        node = graph.nodes.get(info.name) if info.key is None else None
+        return node is None or Ref(node.name) in feeds or node.op not in ("Placeholder", "NoOp", "Assert")
+
+    return tuple(key for key, info in signature.outputs.items() if has_value(info)) or tuple(
+        signature.outputs
+    )

@@ -1,0 +1,160 @@
+"""Running a bundle's graph by tensors: planning, state, and taking turns."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from unfreeze.graph.bundle import PLACEHOLDERS, Bundle
+from unfreeze.graph.context import Cancellation, Resource, Resources, resource_key
+from unfreeze.graph.dtypes import Array, DType
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.inference import infer
+from unfreeze.graph.ir import Graph, Ref
+from unfreeze.graph.traversal import ancestors
+from unfreeze.ops.variables import HANDLE_OPS, Variable
+from unfreeze.options import Options
+from unfreeze.passes.bake_trees import bake_trees
+from unfreeze.passes.bake_variables import VariableBaker, written_keys
+from unfreeze.passes.cut import cut
+from unfreeze.passes.inline_calls import inline_calls
+from unfreeze.passes.read_references import read_references
+from unfreeze.passes.simplify import simplify
+from unfreeze.runtime import checks
+from unfreeze.runtime.plan import Call, Plan
+from unfreeze.runtime.plan_cache import PlanCache
+from unfreeze.runtime.steps import Stopped
+
+_POLL_SECONDS = 0.05
+
+
+class Runner:
+    """Thread-safe. Feeds must already have the types and shapes that `declared` gives."""
+
+    def __init__(self, bundle: Bundle, options: Options) -> None:
+        self.bundle = bundle
+        self.options = options
+        self.resources = Resources()
+        self._plans = PlanCache()
+        self._declared: dict[Ref, Fact] = {}
+        self._turn = threading.RLock()  # held to write state, and to bake it into a plan
+        self._steps_set_up = 0
+        if options.strict:
+            checks.check_strictly(bundle.graph)
+
+    def declared(self, ref: Ref) -> Fact:
+        """What a feed for this tensor must be: a Placeholder's type and shape, or another node's type."""
+        if ref not in self._declared:
+            graph = self.bundle.graph
+            node = graph.nodes[ref.node]
+            if node.op in PLACEHOLDERS:
+                dtype, shape = node.attrs.get("dtype"), node.attrs.get("shape")
+                fact = Fact(
+                    dtype if isinstance(dtype, DType) else None, shape if isinstance(shape, tuple) else None
+                )
+            else:
+                needed = cut(graph, {}, [ref])
+                checks.check_size(needed, self.options.limits)
+                fact = Fact(infer(needed)[ref].dtype)
+            self._declared[ref] = fact
+        return self._declared[ref]
+
+    def run(
+        self,
+        feeds: Mapping[Ref, Array],
+        fetches: Sequence[Ref],
+        targets: Sequence[str] = (),
+        cancellation: Cancellation | None = None,
+    ) -> list[Any]:
+        plan = self.plan_for(feeds, fetches, targets, cancellation)
+        if not plan.writes:
+            return plan.run(Call(plan, self.resources, self.bundle.folder, cancellation), [*feeds.values()])
+        with self._taking_turns(cancellation):
+            plan = self.plan_for(feeds, fetches, targets)  # the call before may have outdated it
+            return plan.run(Call(plan, self.resources, self.bundle.folder, cancellation), [*feeds.values()])
+
+    def plan_for(
+        self,
+        feeds: Mapping[Ref, Array],
+        fetches: Sequence[Ref],
+        targets: Sequence[str] = (),
+        cancellation: Cancellation | None = None,
+    ) -> Plan:
+        """The plan depends on the feeds' types and ranks, never on sizes that the model leaves open."""
+        key = (tuple(fetches), tuple(targets), *[(ref, a.dtype, a.ndim) for ref, a in feeds.items()])
+        if plan := self._plans.get(key):
+            return plan
+        with self._taking_turns(cancellation):
+            if (plan := self._plans.get(key)) is None:
+                plan = self.plan(
+                    {ref: self._fed(ref, array) for ref, array in feeds.items()}, fetches, targets
+                )
+                self._plans.put(key, plan)
+        return plan
+
+    def plan(self, feeds: Mapping[Ref, Fact], fetches: Sequence[Ref], targets: Sequence[str] = ()) -> Plan:
+        with self._turn:
+            self.set_up()
+            graph, baked = self._simplified(feeds, fetches, targets)
+            if self.options.engine == "auto":
+                from unfreeze.runtime.tuning import tuned
+
+                graph, more = tuned(graph, self.resources)
+                baked += more
+            return Plan(graph, self.options, baked)
+
+    def frozen(self, feeds: Mapping[Ref, Fact], fetches: Sequence[Ref]) -> Graph:
+        """The simplified graph between these tensors, with the variables that it only reads as constants."""
+        with self._turn:
+            self.set_up()
+            return self._simplified(feeds, fetches, ())[0]
+
+    def set_up(self) -> None:
+        """Restore the variables and fill the tables, unless that has been done."""
+        with self._turn:
+            for targets in self.bundle.setup[self._steps_set_up :]:
+                plan = Plan(self._simplified({}, (), targets)[0], replace(self.options, engine="numpy"))
+                plan.run(Call(plan, self.resources, self.bundle.folder, None), [])
+                self._steps_set_up += 1
+
+    def check_variables(self) -> None:
+        """Read the variables that the signatures need, so that a damaged checkpoint shows at load."""
+        self.set_up()
+        graph = self.bundle.graph
+        outputs = [info.name for s in self.bundle.signatures.values() for info in s.outputs.values()]
+        for name in ancestors(graph, {Ref.parse(output).node for output in outputs} & graph.nodes.keys()):
+            node = graph.nodes[name]
+            if node.op in HANDLE_OPS and (
+                value := self.resources.get(Variable, resource_key(name, node.attrs)).value
+            ):
+                value.read()
+
+    def _fed(self, ref: Ref, array: Array) -> Fact:
+        declared = self.declared(ref)
+        shape = (-1,) * array.ndim if declared.shape is None else declared.shape
+        return Fact(declared.dtype or DType.of(array), shape)
+
+    def _simplified(
+        self, feeds: Mapping[Ref, Fact], fetches: Sequence[Ref], targets: Sequence[str]
+    ) -> tuple[Graph, list[Resource]]:
+        graph = cut(self.bundle.graph, feeds, fetches, targets)
+        checks.check_size(graph, self.options.limits)
+        graph = read_references(inline_calls(graph))
+        baker = VariableBaker(self.resources, written_keys(graph))
+        graph, trees = bake_trees(simplify(graph, baker), self.resources)
+        checks.check_supported(graph)
+        checks.check_fed(graph)
+        return graph, [*baker.baked, *trees]
+
+    @contextlib.contextmanager
+    def _taking_turns(self, cancellation: Cancellation | None) -> Iterator[None]:
+        while not self._turn.acquire(timeout=_POLL_SECONDS):
+            if cancellation and cancellation.cancelled:
+                raise Stopped
+        try:
+            yield
+        finally:
+            self._turn.release()
