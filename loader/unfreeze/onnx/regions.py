@@ -16,7 +16,7 @@ from unfreeze.onnx.builder import Builder
 from unfreeze.onnx.lowerings.table import held_for, lower_nodes, obstacle
 from unfreeze.onnx.partition import partition
 from unfreeze.onnx.program import Program, Value
-from unfreeze.onnx.rewrites import for_session
+from unfreeze.onnx.rewrites import portable, tuned
 from unfreeze.options import Provider
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Region:
 
     def program(self) -> Program:
         """The region in ONNX, as ONNX Runtime gets it."""
-        from unfreeze.onnx.session import CPU, provider_names
+        from unfreeze.onnx.session import CPU, block_size, provider_names
 
         b = Builder()
         tensors = {ref: held_for(self._facts[ref]) for ref in self.inputs}
@@ -59,7 +59,9 @@ class Region:
         inputs = [Value(x.dtype, x.shape) if x.constant else x.value for x in tensors.values()]
         lower_nodes(b, self.nodes, self._facts, tensors)
         program = b.finish(inputs, [b.plain(tensors[ref]) for ref in self.outputs])
-        return for_session(program, on_cpu=provider_names(self._providers) == [CPU])
+        if provider_names(self._providers) != [CPU]:
+            return portable(program)
+        return tuned(program, block_size() if any(step.op == "Conv" for step in program.all_steps()) else 1)
 
     def prepare(self) -> Session:
         from unfreeze.onnx.session import Session

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
 from unfreeze.errors import ExecutionError, InputError, listed
 from unfreeze.graph.context import Cancellation
-from unfreeze.graph.dtypes import Array
+from unfreeze.graph.dtypes import Array, DType
 from unfreeze.onnx.encoding import Encoder, WeightFile, large_constants
-from unfreeze.onnx.program import Program
+from unfreeze.onnx.program import Program, Step, Value
+from unfreeze.onnx.rewrites.lanes import NCHWC
 from unfreeze.options import Provider
 
 CPU = "CPUExecutionProvider"
@@ -121,3 +124,13 @@ class Session:
         label, complaint = self._blame[found[-1]] if found else ("A region of the graph", "")
         reason = complaint or _NOISE.sub("", str(error)).strip().rstrip(".")
         return ExecutionError(f"{label} {verb}: {reason}.")
+
+
+@functools.cache
+def block_size() -> int:
+    """How many lanes the blocked layout has on this CPU, or 1 if it has no such layout."""
+    if not any(f"{kernel.domain}:" == NCHWC for kernel in native.get_all_opkernel_def()):
+        return 1
+    plain, blocked = Value(DType.float32, (1, 4, 1, 1)), Value(DType.float32)
+    probe = Session(Program([plain], [Step(NCHWC + "ReorderInput", [plain], [blocked])], [blocked]), 1, None)
+    return probe.run([np.zeros((1, 4, 1, 1), np.float32)], None)[0].shape[1]

@@ -1,13 +1,23 @@
 """Program -> Program: one rewrite a file. They take the place of ONNX Runtime's own, which are turned off."""
 
 from unfreeze.onnx.program import Program
-from unfreeze.onnx.rewrites.tails import settle_tails
+from unfreeze.onnx.rewrites.activations import join_bounds, join_gates, join_prelu
+from unfreeze.onnx.rewrites.blocking import Blocking
+from unfreeze.onnx.rewrites.convolutions import fold_affine, fold_padding
+from unfreeze.onnx.rewrites.rewriter import rewrite
+from unfreeze.onnx.rewrites.spelling import spell_for_cpu
+from unfreeze.onnx.rewrites.tails import sort_tails, spell_tails
 
 
 def portable(program: Program) -> Program:
     """In standard ONNX, for any runtime."""
-    return settle_tails(program)
+    return rewrite(sort_tails(program), spell_tails, join_bounds, join_prelu, fold_padding, fold_affine)
 
 
-def for_session(program: Program, *, on_cpu: bool) -> Program:
-    return portable(program)
+def tuned(program: Program, block: int) -> Program:
+    """For ONNX Runtime on this CPU, whose blocked layout has `block` lanes."""
+    program = rewrite(sort_tails(program), join_bounds, join_gates, join_prelu)
+    program = rewrite(program, fold_padding, fold_affine)
+    if block > 1:
+        program = rewrite(program, Blocking(block))
+    return rewrite(program, spell_tails, spell_for_cpu)

@@ -11,6 +11,7 @@ from unfreeze.graph.dtypes import DType
 from unfreeze.onnx.program import Program, Step, Value
 from unfreeze.onnx.rewrites.rewriter import Rewriter, rewrite
 
+WHOLE_SIGMOID = "WholeSigmoid"
 _TAILED = ("Sigmoid", "Erfc")
 _MIXERS = frozenset({"Conv", "ConvTranspose", "MatMul", "Shape"})
 """After these, an error counts only beside the tensor's other elements."""
@@ -65,15 +66,21 @@ def _whole_erfc(r: Rewriter, x: Value) -> Value:
     return r.op("Where", r.op("Less", x, 0), r.op("Sub", 2, tail), tail)
 
 
-def settle_tails(program: Program) -> Program:
+def sort_tails(program: Program) -> Program:
+    """Leave Sigmoid, and use Erf, only for gates. The others stay single steps until `spell_tails`."""
     gates = _gates(program)
 
     def rule(r: Rewriter, step: Step) -> Value | None:
-        if step.op not in _TAILED:
-            return None
-        (x,), is_gate = step.inputs, step.outputs[0] in gates
-        if step.op == "Erfc":
-            return r.op("Add", r.op("Erf", r.op("Neg", x)), 1) if is_gate else _whole_erfc(r, x)
-        return None if is_gate else r.op("Reciprocal", r.op("Add", r.op("Exp", r.op("Neg", x)), 1))
+        if step.op == "Erfc" and step.outputs[0] in gates:
+            return r.op("Add", r.op("Erf", r.op("Neg", *step.inputs)), 1)
+        if step.op == "Sigmoid" and step.outputs[0] not in gates:
+            return r.op(WHOLE_SIGMOID, *step.inputs)
+        return None
 
     return rewrite(program, rule)
+
+
+def spell_tails(r: Rewriter, step: Step) -> Value | None:
+    if step.op == WHOLE_SIGMOID:
+        return r.op("Reciprocal", r.op("Add", r.op("Exp", r.op("Neg", *step.inputs)), 1))
+    return _whole_erfc(r, step.inputs[0]) if step.op == "Erfc" else None
