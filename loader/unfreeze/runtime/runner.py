@@ -106,11 +106,14 @@ class Runner:
                 baked += more
             return Plan(graph, self.options, baked)
 
-    def frozen(self, feeds: Mapping[Ref, Fact], fetches: Sequence[Ref]) -> Graph:
-        """The simplified graph between these tensors, with the variables that it only reads as constants."""
+    def frozen(self, feeds: Mapping[Ref, Fact], fetches: Sequence[Ref], *, any_op: bool = False) -> Graph:
+        """The simplified graph between these tensors, with the variables that it only reads as constants.
+
+        `any_op` lets ops that have no kernel through.
+        """
         with self._turn:
             self.set_up()
-            return self._simplified(feeds, fetches, ())[0]
+            return self._simplified(feeds, fetches, (), any_op)[0]
 
     def set_up(self) -> None:
         """Restore the variables and fill the tables, unless that has been done."""
@@ -138,14 +141,15 @@ class Runner:
         return Fact(declared.dtype or DType.of(array), shape)
 
     def _simplified(
-        self, feeds: Mapping[Ref, Fact], fetches: Sequence[Ref], targets: Sequence[str]
+        self, feeds: Mapping[Ref, Fact], fetches: Sequence[Ref], targets: Sequence[str], any_op: bool = False
     ) -> tuple[Graph, list[Resource]]:
         graph = cut(self.bundle.graph, feeds, fetches, targets)
         checks.check_size(graph, self.options.limits)
         graph = read_references(inline_calls(graph))
         baker = VariableBaker(self.resources, written_keys(graph))
         graph, trees = bake_trees(simplify(graph, baker), self.resources)
-        checks.check_supported(graph)
+        if not any_op:
+            checks.check_supported(graph)
         checks.check_fed(graph)
         return graph, [*baker.baked, *trees]
 
