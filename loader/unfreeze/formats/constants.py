@@ -148,7 +148,7 @@ def _filled(given: Array, dtype: DType, size: int) -> Array:
 
 
 def as_declared(weight: Tensor, dtype: DType, where: str) -> Tensor:
-    """A weight in its node's type: the converter narrows int64 and float64, and leaves the graph as it was."""
+    """A weight in its node's type: the converter narrows int64 and float64, but not the graph."""
     if weight.dtype is dtype:
         return weight
     pair = {weight.dtype, dtype}

@@ -202,7 +202,8 @@ class _AttrDecoder:
         if not isinstance(dtype, DType):
             raise ValueError(f"a tensor's {dtype} is not supported")
         field = value_field(dtype)
-        values = [_VALUE_DECODERS.get(field, _integer)(value) for value in _field(tensor, field, list)]
+        decode: Callable[[Any], Any] = _VALUE_DECODERS.get(field, _integer)
+        values = [decode(value) for value in _field(tensor, field, list)]
         content = _bytes(_get(tensor, "tensor_content") or "")
         sizes = _sizes(_field(tensor, "tensor_shape", dict))
         return inline_tensor(dtype, sizes, lambda: content, values, limits=self._limits, strict=False)

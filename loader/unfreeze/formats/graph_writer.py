@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import copy
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -265,16 +266,14 @@ def graph_to_json(message: pb.GraphDef) -> dict[str, Any]:
 
 _EVEN_IF_EMPTY: dict[type[Message], dict[str, Any]] = {
     pb.TensorShapeProto.Dim: {"size": "0"},
-    pb.OpDef: {"inputArg": (), "outputArg": ()},
+    pb.OpDef: {"inputArg": [], "outputArg": []},
 }
 
 
 def message_to_json(message: Message) -> dict[str, Any]:
-    doc = {
-        name: [] if value == () else value for name, value in _EVEN_IF_EMPTY.get(type(message), {}).items()
-    }
+    doc = copy.deepcopy(_EVEN_IF_EMPTY.get(type(message), {}))
     for field, value in message.ListFields():
-        if isinstance(value, Mapping):
+        if field.message_type and isinstance(value, Mapping):
             entry = field.message_type.fields_by_name["value"]
             doc[field.json_name] = {key: _json_value(entry, value[key]) for key in sorted(value)}
         elif isinstance(value, Sequence) and not isinstance(value, str | bytes):
