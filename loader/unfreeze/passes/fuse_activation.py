@@ -66,4 +66,6 @@ def _fused(draft: Draft, name: str, layer: Node, extras: list[Ref], **attrs: obj
     op = _FUSED.get(layer.op, layer.op)
     attrs |= {key: layer.attrs[key] for key in _KEPT_ATTRS if key in layer.attrs}
     attrs |= {"T": DType.float32, "num_args": len(extras)}
+    if op == "_FusedConv2D":
+        attrs["TArgs"] = [DType.float32] * len(extras)
     return draft.add(Node(name, op, (*layer.inputs[:2], *extras), REGISTRY.lookup(op).with_defaults(attrs)))

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from unfreeze.graph.ir import Graph, Node
 from unfreeze.graph.registry import REGISTRY
-from unfreeze.graph.traversal import all_nodes, has_dataflow, ordered
+from unfreeze.graph.traversal import has_dataflow, ordered
+from unfreeze.passes.effects import reaches
 from unfreeze.passes.prune import prune
 
 _DEBUG = frozenset(
@@ -23,19 +24,16 @@ def _as_identity(node: Node) -> Node:
     return Node(node.name, "Identity", node.inputs[:1], {}, node.controls)
 
 
-def _has_effect(node: Node) -> bool:
-    def changes_state(inner: Node) -> bool:
-        op = REGISTRY.get(inner.op)
-        return op is None or op.kernel is None or op.writes or inner.op.startswith(("TensorArray", "Stack"))
-
-    return changes_state(node) or any(changes_state(n) for body in node.functions for n in all_nodes(body))
+def _changes_state(node: Node) -> bool:
+    op = REGISTRY.get(node.op)
+    return op is None or op.kernel is None or op.writes or node.op.startswith(("TensorArray", "Stack"))
 
 
 def _waiting_only_for_effects(graph: Graph) -> Graph:
     """Drop the control edges and targets behind which nothing has an effect."""
     matters: set[str] = set()
     for node in ordered(graph):
-        if _has_effect(node) or not matters.isdisjoint(node.sources):
+        if reaches(node, _changes_state) or not matters.isdisjoint(node.sources):
             matters.add(node.name)
     nodes = (
         replace(node, controls=tuple(filter(matters.__contains__, node.controls))) if node.controls else node

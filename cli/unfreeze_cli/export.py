@@ -1,0 +1,97 @@
+"""`unfreeze export`"""
+
+import dataclasses
+from typing import Any
+
+import click
+
+from unfreeze.errors import InputError
+from unfreeze.graph.shapes import show
+from unfreeze_cli.choosing import choice_options, say_differences
+from unfreeze_cli.common import Loading, json_option, loading_options, say, say_json, say_table, show_size
+from unfreeze_cli.converter_flags import converter_options, read_metadata, translate
+from unfreeze_export import Report, export
+from unfreeze_export.settings import TARGETS, Settings
+
+
+@click.command("export", short_help="Write a model for the web, ONNX or TensorFlow, and verify it.")
+@click.argument("source")
+@click.argument("dest", type=click.Path())
+@click.option("--to", type=click.Choice(TARGETS), help="The target.  [default: graph-model]")
+@choice_options
+@click.option(
+    "--quantize",
+    metavar="TYPE[:PATTERN,...]",
+    multiple=True,
+    help="Store weights as float16, uint16 or uint8: all of them, or those whose names match. Repeatable.",
+)
+@click.option("--shard-size", metavar="BYTES", type=click.IntRange(min=1), help="4 MiB unless given.")
+@click.option(
+    "--metadata",
+    metavar="KEY:FILE,...",
+    multiple=True,
+    callback=read_metadata,
+    help="Put JSON files into userDefinedMetadata.",
+)
+@click.option("--structured-outputs", is_flag=True, help="Make TensorFlow.js's predict return an object.")
+@click.option(
+    "--skip-op-check", "--skip_op_check", is_flag=True, help="Write ops that the target may not run."
+)
+@click.option("--verify/--no-verify", default=True, help="Compare the result with the source (the default).")
+@click.option("--force", is_flag=True, help="Replace an earlier export.")
+@loading_options(engine="numpy")
+@json_option
+@converter_options
+def command(source: str, dest: str, loading: Loading, as_json: bool, **given: Any) -> None:
+    """Export SOURCE, a path or URL in any format that unfreeze loads, to DEST.
+
+    Either DEST runs in its target and computes the same, or nothing is written.
+    The flags of tensorflowjs_converter are accepted too.
+    """
+    options = translate(source, given | {"tags": loading.tags})
+    loading = dataclasses.replace(loading, tags=options.pop("tags"))
+    options = {name: value for name, value in options.items() if value is not None}
+    try:
+        Settings(**options)
+    except InputError as error:
+        raise click.UsageError(str(error)) from None
+    with loading.keywords(source) as keywords:
+        report = export(
+            source,
+            dest,
+            manifest_url=loading.manifest,
+            request_options=loading.request_options,
+            **keywords,
+            **options,
+        )
+    if as_json:
+        say_json(dataclasses.asdict(report) | {"dest": str(report.dest)})
+    else:
+        _say_report(report)
+
+
+def _say_report(report: Report) -> None:
+    ends = [("input", info) for info in report.inputs] + [("output", info) for info in report.outputs]
+    say_table(
+        ["", "Name", "Type", "Shape"], [(side, i.key, i.dtype or "?", show(i.shape)) for side, i in ends]
+    )
+    say()
+    say_table(
+        ["", "Before", "After"],
+        [
+            ("nodes", report.before.nodes, report.after.nodes),
+            ("non-constant", report.before.ops, report.after.ops),
+            ("weights", show_size(report.before.weight_bytes), show_size(report.after.weight_bytes)),
+        ],
+    )
+    say()
+    if report.differences:
+        say_differences(report.differences)
+        say()
+    for note in report.notes:
+        say(f"Note: {note}")
+    verdict = f"verified within {report.tolerance:g}" if report.differences else "NOT verified"
+    files = (
+        f"{len(report.files)} file{'s' * (len(report.files) != 1)}, {show_size(sum(report.files.values()))}"
+    )
+    say(f"Exported {report.target} to {report.dest} ({files}), {verdict}.")

@@ -1,0 +1,61 @@
+"""From a frozen graph to the artifact that a writer writes."""
+
+from typing import Any
+
+from unfreeze.graph.ir import Graph
+from unfreeze.passes.drop_duplicates import drop_duplicates
+from unfreeze.passes.fold_batch_norm import fold_batch_norm
+from unfreeze.passes.fold_dilation import fold_dilation
+from unfreeze.passes.fuse_activation import fuse_activation
+from unfreeze.passes.rewriting import everywhere
+from unfreeze.passes.simplify import simplify
+from unfreeze.passes.strip_debug import strip_debug
+from unfreeze_export.fitting import Fitted, check, fit
+from unfreeze_export.naming import Artifact, name_ends
+from unfreeze_export.selecting import Selection
+from unfreeze_export.settings import Settings
+
+# TensorFlow's depthwise kernel ignores `dilations`, and TensorFlow.js 0.15 misreads Conv2D's.
+_DILATING_TARGETS = ("graph-model", "onnx")
+
+
+def fit_to_target(graph: Graph, selection: Selection, settings: Settings) -> Fitted:
+    graph = simplify(everywhere(graph, strip_debug))
+    if settings.to in _DILATING_TARGETS:
+        graph = everywhere(graph, fold_dilation)
+    graph = everywhere(graph, fold_batch_norm)
+    return fit(
+        graph, target=settings.to, resources=selection.runner.resources, input_names=list(selection.inputs)
+    )
+
+
+def finish(fitted: Fitted, selection: Selection, settings: Settings) -> Artifact:
+    graph = fitted.graph
+    if settings.to == "graph-model":
+        graph = everywhere(graph, fuse_activation)
+    artifact = name_ends(
+        everywhere(graph, drop_duplicates),
+        fitted.input_names,
+        selection.outputs,
+        target=settings.to,
+        initializer=fitted.initializer,
+        metadata=_metadata(fitted, selection, settings),
+    )
+    check(
+        artifact.graph,
+        target=settings.to,
+        initializer=artifact.initializer,
+        skip_op_check=settings.skip_op_check,
+    )
+    return artifact
+
+
+def _metadata(fitted: Fitted, selection: Selection, settings: Settings) -> dict[str, Any]:
+    bundle = selection.runner.bundle
+    metadata = dict(bundle.metadata)
+    metadata.pop("signature", None)  # TensorFlow.js would take it instead of ours
+    if bundle.interface is None or selection.outputs != tuple(bundle.interface.outputs):
+        metadata.pop("structuredOutputKeys", None)  # they name the outputs by position
+    if bundle.labels is not None:
+        metadata["labels"] = list(bundle.labels)
+    return {**metadata, **fitted.metadata, **settings.metadata}

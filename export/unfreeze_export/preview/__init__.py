@@ -1,0 +1,1 @@
+"""A page that runs a web model in TensorFlow.js, beside Python's result."""

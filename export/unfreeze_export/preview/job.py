@@ -1,0 +1,134 @@
+"""What the page is to run, and what Python got for it."""
+
+import base64
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+import unfreeze
+from unfreeze.errors import AsyncRequiredError, InputError
+from unfreeze.graph.dtypes import Array
+from unfreeze.model import runner_of
+from unfreeze_export import marks
+from unfreeze_export.comparing import SMALLEST_SCALE
+from unfreeze_export.samples import Sample
+from unfreeze_export.selecting import select
+from unfreeze_export.settings import Choice
+from unfreeze_export.verifying import TOLERANCE, source_trials
+
+_CDN = "https://cdn.jsdelivr.net/npm/@tensorflow/tfjs@{}/dist/tf.min.js"
+_DTYPES = {"f": "float32", "c": "complex64", "i": "int32", "u": "int32", "b": "bool", "O": "string"}
+
+
+@dataclass(frozen=True)
+class _Era:
+    version: str
+    loader: str
+    files: tuple[str, ...]
+    """The loader's arguments. The last has the manifest."""
+
+
+_ERAS = {
+    "graph-model": _Era("4.22.0", "loadGraphModel", (marks.MODEL_JSON,)),
+    "frozen-model": _Era("0.15.3", "loadFrozenModel", (marks.FROZEN_GRAPH, marks.FROZEN_MANIFEST)),
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    document: dict[str, Any]
+    files: Mapping[str, Path]
+    """The model's own files, by their names in it. Nothing else in its folder is served."""
+
+
+def prepare_job(dest: Path, sample: Sample | None = None) -> Job:
+    folder = (dest if dest.is_dir() else dest.parent).resolve()
+    started = time.perf_counter()
+    with unfreeze.load_frozen_model_sync(dest) as model:
+        times = [time.perf_counter() - started]
+        era = _ERAS.get(runner_of(model).bundle.format)
+        if era is None or not all((folder / name).is_file() for name in era.files):
+            raise InputError(f"{dest} is not a web model as `unfreeze export` writes one; export it first.")
+        selection = select(model, Choice())
+        with unfreeze.load_frozen_model_sync(dest, engine="numpy") as spare:  # leaves the first run cold
+            inputs = source_trials(select(spare, Choice()), sample)[0].inputs
+        for _ in range(2):
+            started = time.perf_counter()
+            outputs = selection.run(inputs)
+            times.append(time.perf_counter() - started)
+        method = _method(model, inputs, list(outputs))
+    document = {
+        "name": folder.name,
+        "library": _CDN.format(era.version),
+        "loader": era.loader,
+        "files": [f"model/{name}" for name in era.files],
+        "method": method,
+        "inputs": [_tensor(name, value) for name, value in inputs.items()],
+        "outputs": [_tensor(name, value) for name, value in outputs.items()],
+        "times": [1000 * seconds for seconds in times],
+        "tolerance": TOLERANCE,
+        "smallestScale": SMALLEST_SCALE,
+        "snippet": _snippet(era, folder.name, method, inputs, list(outputs)),
+    }
+    return Job(document, _own_files(folder, era))
+
+
+def _method(model: unfreeze.FrozenModel, inputs: dict[str, Array], outputs: list[str]) -> str:
+    """TensorFlow.js 0.15 throws if given the wrong one of the two, and today's warns."""
+    bundle = runner_of(model).bundle
+    try:
+        model.execute(inputs, outputs)
+    except AsyncRequiredError:
+        return "executeAsync"
+    return "executeAsync" if bundle.setup else "execute"
+
+
+def _own_files(folder: Path, era: _Era) -> dict[str, Path]:
+    document = json.loads((folder / era.files[-1]).read_bytes())
+    manifest = document if isinstance(document, list) else document.get("weightsManifest") or []
+    names = [*era.files, *(path for group in manifest for path in group["paths"])]
+    return {
+        Path(name).as_posix(): folder / name
+        for name in names
+        if (folder / name).resolve().is_relative_to(folder)
+    }
+
+
+def _tensor(name: str, value: Array) -> dict[str, Any]:
+    dtype = _DTYPES.get(value.dtype.kind, "float32")
+    if dtype == "string":
+        data: Any = [base64.b64encode(item).decode() for item in value.flat]
+    else:
+        data = base64.b64encode(value.astype(np.dtype(dtype).newbyteorder("<")).tobytes()).decode()
+    return {"name": name, "dtype": dtype, "shape": value.shape, "data": data}
+
+
+def _snippet(era: _Era, folder: str, method: str, inputs: Mapping[str, Array], outputs: list[str]) -> str:
+    def literal(value: Any) -> str:
+        return json.dumps(value).replace("<", "\\u003c")  # it goes inside a script element
+
+    def blank(value: Array) -> str:
+        dtype = _DTYPES.get(value.dtype.kind, "float32")
+        shape = literal(value.shape)
+        return f'tf.fill({shape}, "")' if dtype == "string" else f'tf.zeros({shape}, "{dtype}")'
+
+    urls = ", ".join(literal(f"{quote(folder, errors='surrogateescape')}/{name}") for name in era.files)
+    call = f"{'await ' * (method == 'executeAsync')}model.{method}(inputs, {literal(outputs)})"
+    lines = [
+        f'<script src="{_CDN.format(era.version)}"></script>',
+        '<script type="module">',
+        f"  const model = await tf.{era.loader}({urls});",
+        "  const inputs = {",
+        *(f"    {literal(name)}: {blank(value)}," for name, value in inputs.items()),
+        "  };",
+        f"  const outputs = [{call}].flat();",
+        "  outputs.forEach((output) => output.print());",
+        "</script>",
+    ]
+    return "\n".join(lines)

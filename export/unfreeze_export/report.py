@@ -1,0 +1,48 @@
+"""What an export tells of itself."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from unfreeze.graph.bundle import TensorInfo
+from unfreeze.graph.ir import Graph
+from unfreeze.graph.traversal import all_nodes
+from unfreeze_export.comparing import Difference
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The size of a model, with its functions."""
+
+    nodes: int
+    ops: int
+    """The nodes that are not constants."""
+    weight_bytes: int
+    """The source's once decoded; the artifact's as stored."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    target: str
+    dest: Path
+    files: dict[str, int]
+    """The size of each file that was written, by name."""
+    inputs: tuple[TensorInfo, ...]
+    """Each `key` is the name that the target takes."""
+    outputs: tuple[TensorInfo, ...]
+    before: Counts
+    after: Counts
+    differences: tuple[Difference, ...]
+    """Each output's largest error; none if the export was not verified."""
+    tolerance: float
+    notes: tuple[str, ...]
+    """What a user of the artifact should know: inputs that have changed type, for example."""
+
+
+def count_nodes(*graphs: Graph | None) -> tuple[int, int]:
+    """All the nodes, and those that are not constants."""
+    ops = [node.op for graph in graphs if graph for node in all_nodes(graph)]
+    return len(ops), len(ops) - ops.count("Const")
+
+
+def constant_bytes(graph: Graph) -> int:
+    return sum(node.attrs["value"].nbytes for node in all_nodes(graph) if node.op == "Const")

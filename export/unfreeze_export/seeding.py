@@ -1,0 +1,192 @@
+"""Making up inputs that a graph accepts, the same ones each time.
+
+Sizes are chosen so that shape inference finds nothing wrong. Whether the values suit the model shows only
+by running it, so several kinds are tried.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from unfreeze.errors import ExecutionError, ExportError, InputError
+from unfreeze.graph.dtypes import COMPLEX, FLOATING, INTEGER, Array, DType, string_array
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.inference import infer
+from unfreeze.graph.ir import Graph, Ref
+from unfreeze.graph.shapes import Dims, Shape, is_known
+from unfreeze.graph.tensor import Tensor
+from unfreeze.graph.traversal import all_nodes
+
+Values = dict[str, Array]
+
+_LAYOUTS = ((2, 32), (3, 7), (1, 64), (1, 128), (1, 224), (1, 256), (1, 1), (2, 2), (1, 512), (1, 16000))
+"""The size to prefer for an open first axis, and for the other open axes."""
+_RANKS = (2, 1, 4, 3, 0, 5)
+_MOST_ELEMENTS = 1 << 23
+_FEW_ELEMENTS = 1 << 16
+"""Inputs up to this size are cheap to run, so the model is tried on several."""
+_TRIALS = 3
+_MOST_DULL_TRIALS = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    inputs: Values
+    outputs: Values
+
+    @property
+    def dull_outputs(self) -> list[str]:
+        """Those on which agreeing would prove little: they are empty, or have values that are not finite."""
+        return [name for name, value in self.outputs.items() if not (value.size and _finite(value).all())]
+
+
+@dataclass(frozen=True)
+class _Style:
+    floats: tuple[float, float]
+    integers: tuple[int, int]
+    """Both ends are included."""
+    text: str
+
+
+_STYLES = (
+    _Style((-1, 1), (0, 9), "words"),
+    _Style((0, 1), (1, 3), "sentences"),
+    _Style((0, 1), (0, 1), "digits"),
+    _Style((1, 2), (1, 1), "digits"),
+    _Style((0, 0), (0, 0), "empty"),
+)
+
+
+class NoValidInputs(ExportError):
+    """No made-up input works."""
+
+
+def seeded_trials(
+    graph: Graph, names: Sequence[str], run: Callable[[Values], Values], *helpers: Graph
+) -> list[Trial]:
+    """Call `run` until it has worked on a few inputs. `helpers` are other graphs that may hold a vocabulary."""
+    facts = infer(graph)
+    declared = [facts[Ref(name)] for name in graph.inputs]
+    constants = _constants(graph, *helpers)
+    words = _vocabulary(constants)
+    rng = np.random.default_rng(0)
+    good: list[Trial] = []
+    dull: list[Trial] = []
+    failed: set[tuple[tuple[Dims, ...], _Style]] = set()
+    reason = "no sizes fit the graph"
+    for shapes in _SizeSearch(graph, declared, len(facts.problems), constants).layouts():
+        for style in _STYLES[len(good) :] + _STYLES[: len(good)]:
+            if (shapes, style) in failed or len(dull) >= _MOST_DULL_TRIALS:
+                continue
+            values = (_values(f.dtype, s, style, words, rng) for f, s in zip(declared, shapes, strict=True))
+            inputs = dict(zip(names, values, strict=True))
+            try:
+                trial = Trial(inputs, run(inputs))
+            except (ExecutionError, InputError) as error:
+                reason = reason if failed else str(error)
+            else:
+                (dull if trial.dull_outputs else good).append(trial)
+                if not trial.dull_outputs:
+                    break
+            failed.add((shapes, style))
+        is_cheap = 0 < sum(map(math.prod, shapes)) <= _FEW_ELEMENTS
+        if len(good) >= (_TRIALS if is_cheap else 1) or len(dull) >= _MOST_DULL_TRIALS:
+            break
+    usable = good or [t for t in dull if any(_finite(value).any() for value in t.outputs.values())]
+    if not usable:
+        reason = "every output was empty or not finite" if dull else reason
+        raise NoValidInputs(f"The model does not run on any input that could be made up for it: {reason}")
+    return usable
+
+
+def _finite(value: Array) -> Array:
+    return np.isfinite(value) if DType.of(value) in FLOATING | COMPLEX else np.ones(value.shape, bool)
+
+
+def _constants(*graphs: Graph) -> list[Tensor]:
+    return [node.attrs["value"] for graph in graphs for node in all_nodes(graph) if node.op == "Const"]
+
+
+def _vocabulary(constants: Sequence[Tensor]) -> list[bytes]:
+    lists = [tensor.read().ravel()[:100] for tensor in constants if tensor.dtype is DType.string]
+    return [*dict.fromkeys(word for word in itertools.chain(*lists) if 0 < len(word) < 100), b"unseen"]
+
+
+def _values(
+    dtype: DType | None, shape: Dims, style: _Style, words: list[bytes], rng: np.random.Generator
+) -> Array:
+    if dtype is DType.string:
+        return string_array([_text(style.text, words, rng) for _ in range(math.prod(shape))]).reshape(shape)
+    if dtype is DType.bool_:
+        # A lone flag is off in one trial and on in the next, so that both branches are taken.
+        return rng.random(shape) < 0.5 if shape else np.asarray(_STYLES.index(style) % 2 == 1)
+    if dtype in INTEGER:
+        low, high = style.integers
+        if style is _STYLES[0]:
+            is_picture = len(shape) >= 3 and shape[-1] == 3
+            low, high = (0, min(255, np.iinfo(dtype.numpy).max)) if is_picture else (int(not shape), high)
+        return rng.integers(low, high, shape, endpoint=True).astype(dtype.numpy)
+    if dtype not in FLOATING | COMPLEX:
+        raise NoValidInputs(f"No values can be made up for an input of type {dtype}.")
+    assert dtype is not None
+    real, imaginary = (rng.uniform(*style.floats, shape) for _ in range(2))
+    return np.asarray(real + 1j * imaginary if dtype in COMPLEX else real).astype(dtype.numpy)
+
+
+def _text(kind: str, words: list[bytes], rng: np.random.Generator) -> bytes:
+    chosen = [words[index] for index in rng.integers(len(words), size=rng.integers(1, 7))]
+    sentence = b" ".join(chosen).capitalize() + b"."
+    return {"words": chosen[0], "sentences": sentence, "digits": b"%d" % len(chosen), "empty": b""}[kind]
+
+
+class _SizeSearch:
+    """Fills in open sizes and ranks."""
+
+    def __init__(
+        self, graph: Graph, declared: list[Fact], problems: int, constants: Sequence[Tensor]
+    ) -> None:
+        self._graph = graph
+        self._declared = declared
+        self._problems = problems  # those that the graph has whatever its inputs, in branches never taken
+        weight_sizes = (size for tensor in constants for size in tensor.shape if size)
+        self._sizes = list(dict.fromkeys([1, 3, *weight_sizes]))[:16]
+
+    def layouts(self) -> Iterator[tuple[Dims, ...]]:
+        for number, preferred in enumerate(_LAYOUTS):
+            shapes: list[Shape] = [fact.shape for fact in self._declared]
+            for index in [index for index, shape in enumerate(shapes) if shape is None]:
+                ranks = itertools.islice(itertools.cycle(_RANKS), number, number + len(_RANKS))
+                self._choose(shapes, index, [(-1,) * rank for rank in ranks])
+            found = self._filled([shape or () for shape in shapes], *preferred)
+            if found is not None and sum(map(math.prod, found)) <= _MOST_ELEMENTS:
+                yield found
+
+    def _filled(self, shapes: list[Dims], first: int, other: int) -> tuple[Dims, ...] | None:
+        at_once = [
+            tuple(s if s >= 0 else other if axis else first for axis, s in enumerate(shape))
+            for shape in shapes
+        ]
+        if all(map(is_known, shapes)) or self._fits(at_once):
+            return tuple(at_once)
+        for index, wanted in enumerate(at_once):
+            for axis, size in enumerate(wanted):
+                shape = shapes[index]
+                options = [(*shape[:axis], option, *shape[axis + 1 :]) for option in (size, *self._sizes)]
+                if shape[axis] < 0 and not self._choose(shapes, index, options):
+                    return None
+        return tuple(shapes)
+
+    def _choose(self, shapes: list[Dims] | list[Shape], index: int, options: Sequence[Dims]) -> bool:
+        """Set one input's shape to the first option that fits."""
+        for option in options:
+            shapes[index] = option
+            if self._fits(shapes):
+                return True
+        return False
+
+    def _fits(self, shapes: Sequence[Shape]) -> bool:
+        arguments = [Fact(fact.dtype, shape) for fact, shape in zip(self._declared, shapes, strict=True)]
+        return len(infer(self._graph, arguments).problems) <= self._problems

@@ -1,0 +1,130 @@
+"""Choosing the part of a model that is exported or compared."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from unfreeze.errors import InputError, listed
+from unfreeze.graph import shapes
+from unfreeze.graph.bundle import PLACEHOLDERS, Signature, TensorInfo
+from unfreeze.graph.dtypes import Array
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.inference import infer
+from unfreeze.graph.ir import Graph, Ref
+from unfreeze.graph.shapes import Dims
+from unfreeze.graph.traversal import ancestors
+from unfreeze.model import FrozenModel, runner_of
+from unfreeze.passes.cut import cut
+from unfreeze.runtime.inputs import Feed
+from unfreeze.runtime.routes import Request, Route, choose_signature, find_route, resolve
+from unfreeze.runtime.runner import Runner
+from unfreeze_export.settings import Choice
+
+
+@dataclass(frozen=True)
+class Selection:
+    runner: Runner
+    route: Route
+    inputs: Mapping[str, Fact]
+    """By the names that the user knows, in the order of `route.feeds`."""
+    notes: Sequence[str]
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.route.names
+
+    def frozen(self) -> Graph:
+        """Ops without a kernel are let through, to be reported with whatever else stands in the way."""
+        feeds = dict(zip(self.route.feeds, self.inputs.values(), strict=True))
+        return self.runner.frozen(feeds, self.route.fetches, any_op=True)
+
+    def run(self, values: Mapping[str, Any]) -> dict[str, Array]:
+        results = self.route.run(self.runner, [values[name] for name in self.inputs])
+        return dict(zip(self.outputs, results, strict=True))
+
+
+def select(model: FrozenModel, choice: Choice) -> Selection:
+    runner = runner_of(model)
+    signature = choose_signature(runner.bundle, choice.signature, None in (choice.inputs, choice.outputs))
+    outputs = None if choice.outputs is None else tuple(choice.outputs)
+    names, notes = choice.inputs, []
+    if names is None:
+        names, notes = _default_inputs(runner.bundle.graph, signature, outputs)
+    route = find_route(runner, Request(tuple(names), outputs, choice.signature))
+    if not route.names:
+        raise InputError("There are no outputs; name some with --outputs.")
+    given = _given_shapes(choice, names, list(route.feeds), runner.bundle.graph, signature)
+    inputs = {
+        name: _input_fact(runner, name, ref, signature.inputs.get(name), given.get(ref))
+        for name, ref in zip(names, route.feeds, strict=True)
+    }
+    return Selection(runner, route, inputs, notes)
+
+
+def converted(values: Mapping[str, Any], inputs: Mapping[str, Fact]) -> dict[str, Array]:
+    """A sample's values as arrays that fit these inputs."""
+    if set(values) != set(inputs):
+        raise InputError(
+            f"The sample has {listed(values) or 'nothing'}, but the inputs are {listed(inputs)}."
+        )
+    return {name: Feed(name, fact).take(values[name]) for name, fact in inputs.items()}
+
+
+def _default_inputs(
+    graph: Graph, signature: Signature, outputs: Sequence[str] | None
+) -> tuple[list[str], list[str]]:
+    """The signature's inputs that these outputs need, and notes on those that keep their default value."""
+    nodes = {key: resolve(graph, signature.inputs, key, "input").node for key in signature.inputs}
+    if outputs is not None:
+        ends = [resolve(graph, signature.outputs, name, "output").node for name in outputs]
+        needed = ancestors(graph, ends, stop=set(nodes.values()))
+        nodes = {key: node for key, node in nodes.items() if node in needed}
+    optional = [
+        key
+        for key, node in nodes.items()
+        if graph.nodes[node].op == "PlaceholderWithDefault" and signature.inputs[key].key is None
+    ]
+    notes = [
+        f"The input {key!r} is fixed at its default value; list it in --inputs to keep it."
+        for key in optional
+    ]
+    return [key for key in nodes if key not in optional], notes
+
+
+def _given_shapes(
+    choice: Choice, names: Sequence[str], refs: Sequence[Ref], graph: Graph, signature: Signature
+) -> dict[Ref, Dims]:
+    given = choice.input_shape
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        if len(names) != 1:
+            raise InputError(
+                f"Say which input has that shape, as NAME=SIZES. The inputs are {listed(names)}."
+            )
+        given = {names[0]: given}
+    found = {}
+    for name, sizes in given.items():
+        ref = resolve(graph, signature.inputs, name, "input")
+        if ref not in refs:
+            raise InputError(f"A shape is given for {name!r}, but the inputs are {listed(names)}.")
+        found[ref] = tuple(-1 if size is None else int(size) for size in sizes)
+        if min(found[ref], default=0) < -1:
+            raise InputError(f"The shape of {name!r} has a negative size; only -1 leaves one open.")
+    return found
+
+
+def _input_fact(runner: Runner, name: str, ref: Ref, info: TensorInfo | None, given: Dims | None) -> Fact:
+    graph, declared = runner.bundle.graph, runner.declared(ref)
+    if declared.dtype is None:
+        raise InputError(f"The type of {name!r} is not known, so it cannot be an input.")
+    shape = declared.shape
+    if not shapes.is_compatible(shape, given):
+        raise InputError(
+            f"The input {name!r} has shape {shapes.show(shape)}, and cannot have {shapes.show(given)}."
+        )
+    if shape is None and given is None:
+        # Signatures can be wrong, so one is believed only where the graph says nothing.
+        is_inner = graph.nodes[ref.node].op not in PLACEHOLDERS
+        shape = infer(cut(graph, {}, [ref]))[ref].shape if is_inner else info.shape if info else None
+    return Fact(declared.dtype, shapes.merge(shape, given))
