@@ -135,9 +135,9 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         click.secho(text, bold=number == 0 or None)
 
 
-def say_json(value: Any) -> None:
+def say_json(value: Any, indent: int | None = 2) -> None:
     """Print strict JSON, in which numbers that are not finite are "NaN", "Infinity" and "-Infinity"."""
-    click.echo(json.dumps(_strict(value), indent=2, allow_nan=False))
+    click.echo(json.dumps(_strict(value), indent=indent, allow_nan=False))
 
 
 def _strict(value: Any) -> Any:

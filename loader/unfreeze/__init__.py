@@ -15,9 +15,11 @@ from unfreeze.graph.bundle import TensorInfo
 from unfreeze.graph.registry import register_op
 from unfreeze.limits import Limits
 from unfreeze.model import FrozenModel, load_frozen_model, load_frozen_model_sync, load_tfhub_module
+from unfreeze.pipeline import Batcher, Predictor
 
 __all__ = [
     "AsyncRequiredError",
+    "Batcher",
     "ExecutionError",
     "ExportError",
     "FetchError",
@@ -26,6 +28,7 @@ __all__ = [
     "InputError",
     "LimitError",
     "Limits",
+    "Predictor",
     "TensorInfo",
     "UnfreezeError",
     "UnsupportedOpError",

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
 from typing import Any, Self, TypeAlias, Unpack
@@ -11,20 +12,21 @@ from typing import Any, Self, TypeAlias, Unpack
 from unfreeze import loading
 from unfreeze.errors import ExecutionError, InputError
 from unfreeze.graph.bundle import Bundle, Signature, TensorInfo, implied_interface, node_info
+from unfreeze.graph.context import Cancellation
 from unfreeze.graph.dtypes import Array
 from unfreeze.graph.ir import Graph, Node
 from unfreeze.graph.traversal import ordered
-from unfreeze.options import Address, LoadKeywords, Options, RunKeywords
-from unfreeze.runtime.routes import Request, Route, find_route
+from unfreeze.options import Address, LoadKeywords, Options, RunKeywords, check_positive
+from unfreeze.runtime.inputs import split_inputs
+from unfreeze.runtime.merging import Merger, Outcome
+from unfreeze.runtime.routes import Names, Request, Route, Router, names_of
 from unfreeze.runtime.runner import Runner
+from unfreeze.runtime.streaming import RunBatch, stream
 from unfreeze.runtime.weights import Weights, weight_tensors
 from unfreeze.runtime.workers import DISPOSED, Workers
 
 Inputs: TypeAlias = Any
 """One array, a list of arrays in the order of `model.inputs`, or a dict by name."""
-Names: TypeAlias = str | Iterable[str]
-
-_MOST_ROUTES = 1024
 
 
 class FrozenModel:
@@ -39,8 +41,7 @@ class FrozenModel:
     ) -> None:
         self._address = (model_url, manifest_url, request_options)
         self._options = Options(**options)
-        self._runner: Runner | None = None
-        self._routes: dict[Request, Route] = {}
+        self._loaded: Router | None = None
         self._workers = Workers()
         self._is_disposed = False
 
@@ -48,15 +49,15 @@ class FrozenModel:
         """Fetch and decode the model, unless that has been done."""
         if self._is_disposed:
             raise ExecutionError(DISPOSED)
-        if self._runner is None:
+        if self._loaded is None:
             await self._adopt(await loading.load_bundle(*self._address, self._options))
         return True
 
     async def _adopt(self, bundle: Bundle) -> None:
-        runner = await asyncio.to_thread(_start, bundle, self._options)
+        router = await asyncio.to_thread(_start, bundle, self._options)
         if self._is_disposed:
             raise ExecutionError(DISPOSED)
-        self._runner = self._runner or runner
+        self._loaded = self._loaded or router
 
     @classmethod
     def from_graph(
@@ -81,7 +82,7 @@ class FrozenModel:
             interface = Signature(inputs or implied.inputs, outputs or implied.outputs)
         model = cls("", **options)
         bundle = Bundle(graph=graph, format="graph-def", interface=interface, signatures=signatures)
-        model._runner = _start(bundle, model._options)
+        model._loaded = _start(bundle, model._options)
         return model
 
     def run(
@@ -93,9 +94,9 @@ class FrozenModel:
         targets: Names = (),
     ) -> dict[str, Array]:
         """Run any graph. `targets` are nodes that run for their effect."""
-        given, values = _split(inputs)
-        route = self._route(Request(given, _names(outputs), signature, _names(targets) or ()))
-        return dict(zip(route.names, route.run(runner_of(self), values), strict=True))
+        given, values = split_inputs(inputs)
+        route = self._router.route(Request(given, names_of(outputs), signature, names_of(targets) or ()))
+        return route.named(route.run(values))
 
     async def run_async(
         self,
@@ -106,45 +107,61 @@ class FrozenModel:
         targets: Names = (),
     ) -> dict[str, Array]:
         """`run`, off the event loop. Cancelling stops it, even inside an endless loop."""
-        names, results = await self._run_async(inputs, outputs, signature, targets)
-        return dict(zip(names, results, strict=True))
+        route, results = await self._run_async(inputs, outputs, signature, targets)
+        return route.named(results)
 
     def predict(self, inputs: Inputs) -> Any:
         """The default outputs for the model's inputs: one array, or a list if there are several."""
-        given, values = _split(inputs)
-        return _bare(self._route(Request(given, None, None, (), True, True)).run(runner_of(self), values))
+        given, values = split_inputs(inputs)
+        return _bare(self._router.route(Request(given, None, None, (), True, True)).run(values))
 
     def execute(self, inputs: Inputs, outputs: Names | None = None) -> Any:
         """Like `predict`, but any node may be fed or fetched."""
-        given, values = _split(inputs)
-        route = self._route(Request(given, _names(outputs), only_static=True))
-        return _bare(route.run(runner_of(self), values))
+        given, values = split_inputs(inputs)
+        return _bare(self._router.route(Request(given, names_of(outputs), only_static=True)).run(values))
 
     async def execute_async(self, inputs: Inputs, outputs: Names | None = None) -> Any:
         """Like `execute`, off the event loop, and for control flow and dynamic shapes too."""
         return _bare((await self._run_async(inputs, outputs, None, ()))[1])
 
+    def map(
+        self,
+        items: Iterable[Inputs] | AsyncIterable[Inputs],
+        *,
+        batch_size: int = 1,
+        concurrency: int = 2,
+        return_exceptions: bool = False,
+        outputs: Names | None = None,
+        signature: str | None = None,
+    ) -> AsyncGenerator[Any, None]:
+        """`run_async`'s result for each item, in order, with up to `concurrency` batches under way.
+
+        With `return_exceptions`, a bad item's error comes in place of its result.
+        """
+        check_positive(batch_size=batch_size, concurrency=concurrency)
+        run_batch = batch_runner(self, outputs, signature)
+        return stream(items, run_batch, batch_size, concurrency, return_exceptions)
+
     async def _run_async(
         self, inputs: Inputs, outputs: Names | None, signature: str | None, targets: Names
-    ) -> tuple[Sequence[str], list[Array]]:
-        runner = runner_of(self)
-        given, values = _split(inputs)
-        request = Request(given, _names(outputs), signature, _names(targets) or ())
-        return await self._workers.run(
-            lambda cancellation: (
-                (route := self._route(request)).names,
-                route.run(runner, values, cancellation),
-            )
-        )
+    ) -> tuple[Route, list[Array]]:
+        router = self._router
+        given, values = split_inputs(inputs)
+        request = Request(given, names_of(outputs), signature, names_of(targets) or ())
 
-    def _route(self, request: Request) -> Route:
-        route = self._routes.get(request)
-        if route is None:
-            route = find_route(runner_of(self), request)
-            if len(self._routes) >= _MOST_ROUTES:
-                self._routes.clear()
-            self._routes[request] = route
-        return route
+        def work(cancellation: Cancellation) -> tuple[Route, list[Array]]:
+            route = router.route(request)
+            return route, route.run(values, cancellation)
+
+        return await self._workers.run(work)
+
+    @property
+    def _router(self) -> Router:
+        if self._loaded is None:
+            raise ExecutionError(
+                DISPOSED if self._is_disposed else "The model is not loaded: `await model.load()` first."
+            )
+        return self._loaded
 
     @property
     def _interface(self) -> Signature:
@@ -193,9 +210,8 @@ class FrozenModel:
     def dispose(self) -> None:
         """Stop the async calls that are running, and free the weights, sessions and threads."""
         self._is_disposed = True
-        self._runner = None
+        self._loaded = None
         self._workers.close()
-        self._routes.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -213,35 +229,24 @@ class FrozenModel:
 
 def runner_of(model: FrozenModel) -> Runner:
     """The model's inside, for the exporter and the command."""
-    if model._runner is None:
-        raise ExecutionError(
-            DISPOSED if model._is_disposed else "The model is not loaded: `await model.load()` first."
-        )
-    return model._runner
+    return model._router.runner
 
 
-def _start(bundle: Bundle, options: Options) -> Runner:
+def batch_runner(model: FrozenModel, outputs: Names | None, signature: str | None) -> RunBatch:
+    """A function that runs several calls' inputs together, off the event loop."""
+    merger = Merger(names_of(outputs), signature)
+
+    async def run_batch(items: Sequence[Inputs]) -> list[Outcome]:
+        return await model._workers.run(functools.partial(merger.run, model._router, items))
+
+    return run_batch
+
+
+def _start(bundle: Bundle, options: Options) -> Router:
     runner = Runner(bundle, options)
     if bundle.format == "saved-model":
         runner.check_variables()
-    return runner
-
-
-def _split(inputs: Inputs) -> tuple[tuple[str, ...] | int, Sequence[Any]]:
-    """The inputs' names, or else their number; and their values."""
-    if hasattr(inputs, "ndim"):
-        return 1, (inputs,)
-    if isinstance(inputs, Mapping):
-        return tuple(inputs), tuple(inputs.values())
-    if not isinstance(inputs, list | tuple):
-        return (0, ()) if inputs is None else (1, (inputs,))
-    if any(isinstance(item, list | tuple) for item in inputs):
-        raise InputError("A list stands for several inputs. Pass nested lists under a name, or as an array.")
-    return len(inputs), tuple(inputs)
-
-
-def _names(names: Names | None) -> tuple[str, ...] | None:
-    return None if names is None else (names,) if isinstance(names, str) else tuple(names)
+    return Router(runner)
 
 
 def _bare(results: list[Array]) -> Any:

@@ -66,5 +66,11 @@ class Options:
     def __post_init__(self) -> None:
         if self.engine not in ("auto", "numpy"):
             raise InputError(f"engine must be 'auto' or 'numpy', not {self.engine!r}.")
-        if self.threads is not None and (not isinstance(self.threads, int) or self.threads < 1):
-            raise InputError(f"threads must be a positive integer, not {self.threads!r}.")
+        if self.threads is not None:
+            check_positive(threads=self.threads)
+
+
+def check_positive(**counts: object) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int) or count < 1:
+            raise InputError(f"{name} must be a positive integer, not {count!r}.")

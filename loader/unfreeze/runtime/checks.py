@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from unfreeze.errors import FormatError, InputError, LimitError, UnsupportedOpError, listed
-from unfreeze.graph.inference import infer
-from unfreeze.graph.ir import Graph, Node
+from unfreeze.graph.inference import Facts, infer
+from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.registry import REGISTRY
 from unfreeze.graph.traversal import all_graphs, all_nodes
 from unfreeze.limits import Limits
@@ -44,6 +44,11 @@ def check_fed(graph: Graph) -> None:
     fed = set(graph.inputs)
     if missing := [node.name for node in graph if node.op == "Placeholder" and node.name not in fed]:
         raise InputError(f"The outputs need inputs that were not given: {listed(missing)}.")
+
+
+def check_port(graph: Graph, facts: Facts, ref: Ref) -> None:
+    if ref.node in facts.bound and ref.port >= len(facts.outputs[ref.node]):
+        raise InputError(f"{graph.nodes[ref.node].label} has no output {ref.port}.")
 
 
 def check_size(graph: Graph, limits: Limits) -> None:

@@ -1,5 +1,6 @@
 """Checking what the caller feeds, and converting it where nothing is lost."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,19 @@ from unfreeze.graph.tensor import Tensor
 _KINDS = {"i": "integer", "u": "integer", "f": "floating", "c": "complex", "b": "bool"}
 
 
+def split_inputs(inputs: Any) -> tuple[tuple[str, ...] | int, Sequence[Any]]:
+    """The inputs' names, or else their number; and their values."""
+    if hasattr(inputs, "ndim"):
+        return 1, (inputs,)
+    if isinstance(inputs, Mapping):
+        return tuple(inputs), tuple(inputs.values())
+    if not isinstance(inputs, list | tuple):
+        return (0, ()) if inputs is None else (1, (inputs,))
+    if any(isinstance(item, list | tuple) for item in inputs):
+        raise InputError("A list stands for several inputs. Pass nested lists under a name, or as an array.")
+    return len(inputs), tuple(inputs)
+
+
 class Feed:
     """One input of a call, under the name that the caller uses."""
 
@@ -20,22 +34,28 @@ class Feed:
         if declared.dtype in OPAQUE:
             raise InputError(f"Input {name!r} is a {declared.dtype} tensor, which cannot be fed.")
         self._name = name
-        self._declared = declared
+        self.declared = declared
         self._as_it_is = None if declared.dtype in (None, DType.string) else declared.dtype.numpy
         self._last_shape: tuple[int, ...] | None = None
 
-    def take(self, value: Any) -> Array:
+    def convert(self, value: Any) -> Array:
+        """The value as an array of the declared type."""
         if type(value) is not np.ndarray or self._as_it_is is None or value.dtype != self._as_it_is:
             try:
-                value = _converted(value, self._declared.dtype)
+                value = _converted(value, self.declared.dtype)
             except (ValueError, TypeError, OverflowError) as error:
                 raise InputError(
-                    f"Input {self._name!r} must be {self._declared.dtype or 'a tensor'}, but {error}."
+                    f"Input {self._name!r} must be {self.declared.dtype or 'a tensor'}, but {error}."
                 ) from None
+        return value
+
+    def take(self, value: Any) -> Array:
+        """The same, with its shape checked."""
+        value = self.convert(value)
         if value.shape != self._last_shape:
-            if not is_compatible(self._declared.shape, value.shape):
+            if not is_compatible(self.declared.shape, value.shape):
                 raise InputError(
-                    f"Input {self._name!r} must have shape {show(self._declared.shape)}, but has {show(value.shape)}."
+                    f"Input {self._name!r} must have shape {show(self.declared.shape)}, but has {show(value.shape)}."
                 )
             self._last_shape = value.shape
         return value

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from unfreeze.errors import InputError
 from unfreeze.graph.context import Cancellation, Resource, Resources
 from unfreeze.graph.inference import infer
 from unfreeze.graph.ir import Graph, Node
 from unfreeze.graph.traversal import all_nodes, has_dataflow
 from unfreeze.options import Options
 from unfreeze.passes.effects import writes_state
+from unfreeze.runtime.checks import check_port
 from unfreeze.runtime.compiling import with_regions
 from unfreeze.runtime.dataflow import DataflowExecutor
 from unfreeze.runtime.steps import REGION, Stopped
@@ -33,8 +33,7 @@ class Program:
     def __init__(self, graph: Graph, options: Options) -> None:
         facts = infer(graph)
         for ref in graph.outputs:
-            if ref.node in facts.bound and ref.port >= len(facts.outputs[ref.node]):
-                raise InputError(f"{graph.nodes[ref.node].label} has no output {ref.port}.")
+            check_port(graph, facts, ref)
         if options.engine == "auto":
             graph = with_regions(graph, facts, options)
         self.graph = graph

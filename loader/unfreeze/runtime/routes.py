@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from unfreeze.errors import AsyncRequiredError, FormatError, InputError, listed
 from unfreeze.graph.bundle import Bundle, Signature, TensorInfo
@@ -16,6 +16,10 @@ from unfreeze.passes.cut import cut
 from unfreeze.runtime.checks import first_dynamic_node
 from unfreeze.runtime.inputs import Feed
 from unfreeze.runtime.runner import Runner
+
+Names: TypeAlias = str | Iterable[str]
+
+_MOST_ROUTES = 1024
 
 
 class Request(NamedTuple):
@@ -33,25 +37,44 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    runner: Runner
     feeds: dict[Ref, Feed]
     names: tuple[str, ...]
     fetches: tuple[Ref, ...]
     targets: tuple[str, ...]
 
-    def run(
-        self, runner: Runner, values: Sequence[Any], cancellation: Cancellation | None = None
-    ) -> list[Any]:
+    def run(self, values: Sequence[Any], cancellation: Cancellation | None = None) -> list[Any]:
         feeds = {ref: feed.take(value) for (ref, feed), value in zip(self.feeds.items(), values, strict=True)}
-        return runner.run(feeds, self.fetches, self.targets, cancellation)
+        return self.runner.run(feeds, self.fetches, self.targets, cancellation)
+
+    def named(self, results: Sequence[Any]) -> dict[str, Any]:
+        return dict(zip(self.names, results, strict=True))
 
 
-def find_route(runner: Runner, request: Request) -> Route:
+class Router:
+    """Remembers the route of each request."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self._routes: dict[Request, Route] = {}
+
+    def route(self, request: Request) -> Route:
+        route = self._routes.get(request)
+        if route is None:
+            if len(self._routes) >= _MOST_ROUTES:
+                self._routes.clear()
+            route = self._routes[request] = _find_route(self.runner, request)
+        return route
+
+
+def names_of(names: Names | None) -> tuple[str, ...] | None:
+    return None if names is None else (names,) if isinstance(names, str) else tuple(names)
+
+
+def _find_route(runner: Runner, request: Request) -> Route:
     graph = runner.bundle.graph
-    signature = choose_signature(
-        runner.bundle,
-        request.signature,
-        request.outputs is None or isinstance(request.inputs, int) and request.inputs > 0,
-    )
+    is_by_position = isinstance(request.inputs, int) and request.inputs > 0
+    signature = choose_signature(runner.bundle, request.signature, request.outputs is None or is_by_position)
     names = (
         request.inputs
         if isinstance(request.inputs, tuple)
@@ -75,7 +98,7 @@ def find_route(runner: Runner, request: Request) -> Route:
                 f"{node.label} has control flow or a shape that depends on the data. "
                 "Use `await model.execute_async(...)`, or `model.run(...)`."
             )
-    return Route(feeds, outputs, fetches, targets)
+    return Route(runner, feeds, outputs, fetches, targets)
 
 
 def choose_signature(bundle: Bundle, name: str | None, is_needed: bool = True) -> Signature:
@@ -104,14 +127,17 @@ def resolve(graph: Graph, keys: Mapping[str, TensorInfo], name: str, role: str) 
     raise InputError(f"The {role} {name!r} is neither a key of the signature nor a node.{known}")
 
 
+def required_inputs(graph: Graph, signature: Signature) -> tuple[str, ...]:
+    """The inputs that have no default."""
+    nodes = {
+        name: graph.nodes[resolve(graph, signature.inputs, name, "input").node] for name in signature.inputs
+    }
+    return tuple(name for name, node in nodes.items() if node.op != "PlaceholderWithDefault")
+
+
 def _by_position(graph: Graph, signature: Signature, count: int) -> tuple[str, ...]:
     names = tuple(signature.inputs)
-    required = tuple(
-        n
-        for n in names
-        if graph.nodes[resolve(graph, signature.inputs, n, "input").node].op != "PlaceholderWithDefault"
-    )
-    for choice in (names, required, ()):
+    for choice in (names, required_inputs(graph, signature), ()):
         if len(choice) == count:
             return choice
     raise InputError(f"The model takes {len(names)} inputs ({listed(names)}), but {count} were given.")
@@ -123,13 +149,6 @@ def _feeds(runner: Runner, signature: Signature, names: Sequence[str]) -> dict[R
         ref = resolve(runner.bundle.graph, signature.inputs, name, "input")
         if given.setdefault(ref, name) != name:
             raise InputError(f"The inputs {given[ref]!r} and {name!r} are one tensor; give it once.")
-        node = runner.bundle.graph.nodes[ref.node]
-        if ref.port and (
-            node.op.startswith("Placeholder")
-            or runner.declared(ref).dtype is None
-            and runner.declared(Ref(ref.node)).dtype
-        ):
-            raise InputError(f"{node.label} has no output {ref.port}.")
     return {ref: Feed(name, runner.declared(ref)) for ref, name in given.items()}
 
 

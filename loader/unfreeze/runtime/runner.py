@@ -50,7 +50,7 @@ class Runner:
         if ref not in self._declared:
             graph = self.bundle.graph
             node = graph.nodes[ref.node]
-            if node.op in PLACEHOLDERS:
+            if node.op in PLACEHOLDERS and not ref.port:
                 dtype, shape = node.attrs.get("dtype"), node.attrs.get("shape")
                 fact = Fact(
                     dtype if isinstance(dtype, DType) else None, shape if isinstance(shape, tuple) else None
@@ -58,7 +58,9 @@ class Runner:
             else:
                 needed = cut(graph, {}, [ref])
                 checks.check_size(needed, self.options.limits)
-                fact = Fact(infer(needed)[ref].dtype)
+                facts = infer(needed)
+                checks.check_port(needed, facts, ref)
+                fact = Fact(facts[ref].dtype)
             self._declared[ref] = fact
         return self._declared[ref]
 

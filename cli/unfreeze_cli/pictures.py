@@ -1,0 +1,105 @@
+"""Turning a picture into a model's input."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from unfreeze.errors import InputError
+from unfreeze.graph.dtypes import FLOATING, INTEGER, Array
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.shapes import show
+
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How a picture is made to fit."""
+
+    resize: str = "stretch"
+    size: tuple[int, int] | None = None
+    """Height and width, where the model leaves them open."""
+    scale: tuple[float, float] | None = None
+    """What black and white become."""
+
+
+def is_picture(path: Path) -> bool:
+    """By its content, or by its name if it is too damaged to tell."""
+    if path.suffix.lower() in (".json", ".npy", ".npz"):
+        return False
+    try:
+        Image.open(path).close()
+    except (OSError, Image.DecompressionBombError):
+        return path.suffix.lower() in Image.registered_extensions()
+    return True
+
+
+def read_picture(path: Path, name: str, wanted: Fact, fitting: Fitting) -> tuple[Array, str]:
+    """The array, and what was done to make it."""
+    if wanted.dtype not in FLOATING | INTEGER:
+        raise InputError(f"{path} is a picture, but the input {name!r} is {wanted.dtype}.")
+    shape = wanted.shape or (1, -1, -1, 3)
+    axes = _axes(shape)
+    if axes is None:
+        raise InputError(f"{path} is a picture, but the input {name!r} has shape {show(shape)}.")
+    sizes = dict(zip(axes, shape, strict=True))
+    channels = 3 if sizes.get("C") == -1 else sizes.get("C", 1)
+    picture = _open(path, _MODES[channels])
+    height, width = fitting.size or (picture.height, picture.width)
+    size = (sizes["W"] if sizes["W"] > 0 else width, sizes["H"] if sizes["H"] > 0 else height)
+    if fitting.size and fitting.size != size[::-1]:
+        raise InputError(f"--size is {height}x{width}, but the input {name!r} has shape {show(shape)}.")
+    steps = []
+    if size != picture.size:
+        picture = _resized(picture, size, fitting.resize, path)
+        steps.append(f"--resize {fitting.resize} to {size[1]}x{size[0]}")
+    low, high = fitting.scale or ((0, 1) if wanted.dtype in FLOATING else (0, 255))
+    steps.append(f"--scale {low:g},{high:g}")
+    pixels = np.asarray(picture, np.float64).reshape(1, size[1], size[0], channels) / 255 * (high - low) + low
+    pixels = pixels.astype(np.float32) if wanted.dtype in FLOATING else np.rint(pixels).astype(np.int64)
+    order = ["NHWC".index(axis) for axis in axes + "".join(sorted(set("NHWC") - set(axes)))]
+    pixels = pixels.transpose(order)
+    return pixels.reshape(pixels.shape[: len(axes)]), ", ".join(steps)
+
+
+def _axes(shape: tuple[int, ...]) -> str | None:
+    """Which axis is which. Channels come last unless the sizes rule that out."""
+    for axes in ("NHWC", "NCHW", "HWC", "NHW"):
+        if len(axes) == len(shape) and 0 not in shape:
+            sizes = dict(zip(axes, shape, strict=True))
+            is_channels_first = axes == "NHWC" and shape[3] == -1 and shape[1] in _MODES
+            if sizes.get("N", 1) in (1, -1) and sizes.get("C", 1) in (*_MODES, -1) and not is_channels_first:
+                return axes
+    return None
+
+
+def _open(path: Path, mode: str) -> Image.Image:
+    try:
+        with Image.open(path) as stored:
+            picture = ImageOps.exif_transpose(stored)
+            if picture.mode.startswith("I;16"):  # Pillow would clip these instead of scaling them
+                picture = Image.fromarray(np.rint(np.asarray(picture) / 257).astype(np.uint8))
+            elif picture.mode in ("I", "F"):
+                raise ValueError("its 32-bit values have no set range; save them as .npy")
+            if picture.has_transparency_data and mode != "RGBA":
+                picture = Image.alpha_composite(
+                    Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")
+                )
+            return picture.convert(mode)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is not a readable picture: {error}") from None
+
+
+def _resized(picture: Image.Image, size: tuple[int, int], how: str, path: Path) -> Image.Image:
+    bilinear = Image.Resampling.BILINEAR
+    if how == "none":
+        raise InputError(
+            f"{path} is {picture.height}x{picture.width}, but the model takes {size[1]}x{size[0]}."
+        )
+    if how == "crop":
+        return ImageOps.fit(picture, size, bilinear)
+    return ImageOps.pad(picture, size, bilinear) if how == "pad" else picture.resize(size, bilinear)

@@ -1,0 +1,174 @@
+"""A model in a server, and on a cluster."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import os
+import threading
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from unfreeze.errors import ExecutionError, InputError, listed
+from unfreeze.graph.dtypes import Array
+from unfreeze.model import FrozenModel, Inputs, batch_runner, load_frozen_model_sync, runner_of
+from unfreeze.options import Address, LoadKeywords, Options, check_positive
+from unfreeze.runtime.routes import Names, choose_signature, names_of
+
+_Waiting = list[tuple[Inputs, "asyncio.Future[dict[str, Array]]"]]
+
+
+class Batcher:
+    """Merges concurrent calls: `await batcher(inputs)` gives what `await model.run_async(inputs)` would.
+
+    A batch starts when `max_batch_size` calls wait, or the first has waited for `max_delay` seconds.
+    """
+
+    def __init__(
+        self,
+        model: FrozenModel,
+        *,
+        max_batch_size: int = 32,
+        max_delay: float = 0.002,
+        outputs: Names | None = None,
+        signature: str | None = None,
+    ) -> None:
+        check_positive(max_batch_size=max_batch_size)
+        if not max_delay >= 0:
+            raise InputError(f"max_delay must be a number of seconds, not {max_delay!r}.")
+        self._run_batch = batch_runner(model, outputs, signature)
+        self._max_batch_size = max_batch_size
+        self._max_delay = max_delay
+        self._waiting: _Waiting = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._running: set[asyncio.Task[None]] = set()
+        self._is_closed = False
+
+    async def __call__(self, inputs: Inputs) -> dict[str, Array]:
+        if self._is_closed:
+            raise ExecutionError("The Batcher has been closed.")
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[dict[str, Array]] = loop.create_future()
+        self._waiting.append((inputs, future))
+        if len(self._waiting) >= self._max_batch_size:
+            self._flush()
+        elif self._timer is None:
+            self._timer = loop.call_later(self._max_delay, self._flush)
+        return await future
+
+    def _flush(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        batch = [(inputs, future) for inputs, future in self._waiting if not future.done()]
+        self._waiting, self._timer = [], None
+        if not batch:
+            return
+        task = asyncio.create_task(self._serve(batch))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+
+        def stop_if_abandoned(done: asyncio.Future[Any]) -> None:
+            if done.cancelled() and all(future.done() for _, future in batch):
+                task.cancel()
+
+        for _, future in batch:
+            future.add_done_callback(stop_if_abandoned)
+
+    async def _serve(self, batch: _Waiting) -> None:
+        outcomes: Iterable[dict[str, Array] | Exception]
+        try:
+            outcomes = await self._run_batch([inputs for inputs, _ in batch])
+        except Exception as error:
+            outcomes = [error] * len(batch)
+        for (_, future), outcome in zip(batch, outcomes, strict=True):
+            if future.done():
+                continue
+            if isinstance(outcome, Exception):
+                future.set_exception(outcome)
+            else:
+                future.set_result(outcome)
+
+    async def aclose(self) -> None:
+        """Finish the calls that were made, and refuse further ones. The model stays loaded."""
+        self._is_closed = True
+        self._flush()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+class Predictor:
+    """A picklable function from a dict of columns to a dict of outputs, for Ray Data's `map_batches`.
+
+    Each process loads the model on its first call. An input is read from the column of its name, or the one
+    that `columns` gives for it; a lone column feeds a lone input. The columns in `keep` are passed on.
+    """
+
+    def __init__(
+        self,
+        model_url: Address,
+        manifest_url: Address | None = None,
+        request_options: Mapping[str, Any] | None = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        keep: Names = (),
+        outputs: Names | None = None,
+        signature: str | None = None,
+        **options: Unpack[LoadKeywords],
+    ) -> None:
+        Options(**options)  # a wrong option is reported here, not on a worker
+        if options.get("base_url") is None:  # a worker has another working folder
+            model_url, manifest_url = _absolute(model_url), manifest_url and _absolute(manifest_url)
+        self._load = functools.partial(
+            load_frozen_model_sync, model_url, manifest_url, request_options, **options
+        )
+        self._columns = dict(columns or {})
+        self._keep = names_of(keep) or ()
+        self._outputs = names_of(outputs)
+        self._signature = signature
+        self._identity = uuid.uuid4().hex
+
+    def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        with _loading:
+            loaded = _loaded_by(self._identity)
+            if not loaded:
+                loaded.append(self._load())
+        model = loaded[0]
+        names = list(choose_signature(runner_of(model).bundle, self._signature).inputs)
+        free = [column for column in batch if column not in self._keep]
+        if len(names) == len(free) == 1 and not self._columns and names[0] not in batch:
+            columns = {names[0]: free[0]}
+        else:
+            columns = {name: name for name in names if name in batch} | self._columns
+        if missing := [column for column in (*columns.values(), *self._keep) if column not in batch]:
+            raise InputError(f"The batch has the columns {listed(batch)}, and lacks {listed(missing)}.")
+        inputs = {name: _stacked(batch[column]) for name, column in columns.items()}
+        results = model.run(inputs, self._outputs, signature=self._signature)
+        return {column: batch[column] for column in self._keep} | results
+
+
+_loading = threading.Lock()
+
+
+@functools.lru_cache(maxsize=8)
+def _loaded_by(identity: str) -> list[FrozenModel]:
+    """Shared by all the copies of one Predictor in this process: Ray unpickles one for each task."""
+    return []
+
+
+def _absolute(address: Address) -> Address:
+    return os.path.abspath(address) if os.path.exists(address) else address
+
+
+def _stacked(column: Any) -> Any:
+    """Ray and pandas hold a column of lists as an array of objects."""
+    column = np.asarray(column) if hasattr(column, "dtype") else column
+    holds_rows = isinstance(column, np.ndarray) and column.dtype == object and column.ndim == 1
+    return list(column) if holds_rows and len(column) and isinstance(column[0], np.ndarray | list) else column
