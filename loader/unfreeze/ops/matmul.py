@@ -47,8 +47,8 @@ def _batch_shape(x: Fact, y: Fact, *, adj_x: bool, adj_y: bool) -> Shape:
     return None if x.shape is None or y.shape is None else _product_shape(x.shape, y.shape, adj_x, adj_y)
 
 
-def _adjoint(x: Array) -> Array:
-    return x.mT.conj()
+def adjoint_if(wanted: bool, x: Array) -> Array:
+    return x.mT.conj() if wanted else x
 
 
 @op(
@@ -61,8 +61,7 @@ def _adjoint(x: Array) -> Array:
 )
 def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     _product_shape(x.shape, y.shape, adj_x, adj_y)
-    x, y = widened(x), widened(y)
-    return (_adjoint(x) if adj_x else x) @ (_adjoint(y) if adj_y else y)
+    return adjoint_if(adj_x, widened(x)) @ adjoint_if(adj_y, widened(y))
 
 
 @op(

@@ -61,7 +61,8 @@ def _pool(x: Array, windows: Sequence[Window], combine: np.ufunc, start: Any) ->
 @op("MaxPool", inputs=["input: T"], outputs=["output: T"], attrs=_MAX_2D, shape=_pool_shape)
 @op("MaxPool3D", inputs=["input: T"], outputs=["output: T"], attrs=[*_POOL_3D, REAL], shape=_pool_shape)
 def max_pool(x: Array, *, attrs: Attrs) -> Array:
-    return _pool(widened(x), _windows(x.shape, attrs), np.maximum, lowest(x))
+    """Like TensorFlow's own CPU kernel, it passes over NaN."""
+    return _pool(widened(x), _windows(x.shape, attrs), np.fmax, lowest(x))
 
 
 def _with_window(attrs: Attrs, ksize: Array, strides: Array) -> Attrs:

@@ -159,7 +159,7 @@ def multinomial(logits: Array, num_samples: Array, *, ctx: Context, node_name: s
     """A logit that is not finite is never drawn."""
     check_rank(logits, 2, "logits")
     shape = (len(logits), count(num_samples, "num_samples"))
-    words = shape[0] * -(-shape[1] // 4) * 4 * (2 if logits.dtype == np.float64 else 1)
+    words = shape[0] * -(-shape[1] // 4) * 4 * 2  # rows are rounded up to whole blocks, and draw doubles
     stream = _reserve(words * BLOCKS_PER_VALUE, ctx, node_name, attrs)
     fractions = stream.uniform(math.prod(shape), DType.float64).reshape(shape)
     wide = widened(logits).astype(np.float64)

@@ -104,7 +104,7 @@ def several():
 
 def sizes_in_arithmetic(tf, x):
     """Inference follows the sizes that it knows through arithmetic and casts."""
-    return tf.cast(tf.shape(x) * 3 - [1, 2], tf.int64) // 2
+    return tf.cast(tf.raw_ops.Shape(input=x) * 3 - [1, 2], tf.int64) // 2
 
 
 CASES = [

@@ -1,6 +1,8 @@
-"""Matrix products, Einsum and Fourier transforms."""
+"""Matrix products, linear systems, Einsum and Fourier transforms."""
 
 import itertools
+
+import numpy as np
 
 from tests.ops.harness import Case, const
 from tests.ops.numeric_samples import INF, NAN, Sampler
@@ -50,6 +52,23 @@ def products():
     )
 
 
+def systems():
+    for t in ("float32", "float64", "complex64"):
+        matrices, rhs = sample(2, 3, 3, dtype=t) + 7 * np.eye(3, dtype=t), sample(2, 3, 2, dtype=t)
+        yield Case("MatrixDeterminant", [matrices])
+        yield Case("Cholesky", [matrices @ matrices.mT.conj()])
+        for flag in (False, True):
+            yield Case("MatrixInverse", [matrices], {"adjoint": flag})
+            yield Case("MatrixSolve", [matrices, rhs], {"adjoint": flag})
+            yield Case(
+                "MatrixTriangularSolve", [matrices, rhs[0]], {"lower": flag, "adjoint": t != "float32"}
+            )
+    yield from (Case("MatrixInverse", [x], fails=True) for x in ([[1.0, 2.0], [2.0, 4.0]], sample(2, 3)))
+    yield from (Case(op, [sample(0, 2, 2)]) for op in ("MatrixInverse", "MatrixDeterminant"))
+    yield from (Case("Cross", [sample(2, 3, dtype=t), sample(2, 3, dtype=t)]) for t in ("float32", "int32"))
+    yield Case("Cross", [sample(2), sample(2)], fails=True)
+
+
 def einsums():
     for equation, shapes in EQUATIONS.items():
         yield Case("Einsum", [[sample(*shape) for shape in shapes]], {"equation": equation})
@@ -78,4 +97,4 @@ def transforms():
     )
 
 
-CASES = [*products(), *einsums(), *transforms()]
+CASES = [*products(), *systems(), *einsums(), *transforms()]
