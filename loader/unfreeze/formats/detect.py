@@ -47,8 +47,8 @@ _PATTERNS = {
     # Both start with a version in field 1, where a GraphDef has a node. A SavedModel's is always 1.
     Kind.SAVED_MODEL: rb"\x08\x01\x12|" + _BOM + rb"\s*(saved_model_schema_version\s*:|meta_graphs\s*\{)",
     Kind.ONNX: rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
-    # A binary GraphDef may start with a newline and a brace too, but then a field's tag and length follow.
-    Kind.JSON: rb"(?!\n[{\[]\n[^\n].{0,122}\x12)(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\xfe\xff)?[\s\0]*[{\[]",
+    # A binary GraphDef may start with a newline and a brace too, but then comes the tag of a node's op.
+    Kind.JSON: rb"(?!\n[^\0]*\x12)(\xef\xbb\xbf|\xff\xfe|(\0\0)?\xfe\xff)?[\s\0]*[{\[]",
 }
 _NOT_UPLOADED = "The host may answer unknown paths with its index page, or ask to sign in"
 _ADVICE = {

@@ -10,8 +10,9 @@ from google.protobuf.message import DecodeError, Message
 
 from unfreeze.errors import FormatError, LimitError
 from unfreeze.formats.constants import inline_tensor, value_field
+from unfreeze.formats.javascript import in_javascript_order
 from unfreeze.formats.linking import UNSET, Linker, RawFunction, RawNode, attr_dtype, partial_shape
-from unfreeze.graph.bundle import Bundle, implied_interface
+from unfreeze.graph.bundle import Bundle, Signature, implied_interface
 from unfreeze.graph.dtypes import OPAQUE, DType, to_text
 from unfreeze.graph.ir import FunctionName, Graph
 from unfreeze.graph.protos import graph_pb2 as pb
@@ -80,10 +81,13 @@ def read_graph_def(
 ) -> Bundle:
     """A frozen graph; or, given `weights`, a web model of 2018."""
     graph = decode_graph_def(message, source=source, limits=limits, strict=strict, weights=weights)
+    interface = implied_interface(graph, frozenset({"Placeholder"}))
+    if weights is not None:
+        interface = Signature(interface.inputs, in_javascript_order(interface.outputs))
     return Bundle(
         graph=graph,
         format="graph-def" if weights is None else "frozen-model",
-        interface=implied_interface(graph, frozenset({"Placeholder"})),
+        interface=interface,
         producer=message.versions.producer,
         min_consumer=message.versions.min_consumer,
     )

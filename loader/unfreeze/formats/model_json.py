@@ -1,12 +1,13 @@
 """Today's `model.json` graph model: its signature, metadata and initializer around the GraphDef."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from unfreeze.errors import FormatError, listed
 from unfreeze.formats.graph_json import decode_graph_json, decode_signature_json
+from unfreeze.formats.javascript import in_javascript_order
 from unfreeze.formats.model_initializer import merge_initializer
 from unfreeze.graph.bundle import Bundle, Signature, TensorInfo, implied_interface
 from unfreeze.graph.ir import Graph, Ref
@@ -97,7 +98,7 @@ def _interface(graph: Graph, declared: Signature, resources: set[str], source: s
     inputs = _declared(graph, declared.inputs, source) or {
         name: info for name, info in implied.inputs.items() if name not in resources
     }
-    outputs = _declared(graph, declared.outputs, source) or _in_javascript_order(implied.outputs, str)
+    outputs = _declared(graph, declared.outputs, source) or in_javascript_order(implied.outputs)
     return replace(declared, inputs=inputs, outputs=outputs)
 
 
@@ -110,17 +111,4 @@ def _declared(graph: Graph, entries: Mapping[str, TensorInfo], source: str) -> d
                 f"The signature of {source} names {listed(absent)}, but the graph has no such node."
             )
         log.warning("The signature of %s names %s, which the graph lacks; left out.", source, listed(absent))
-    return _in_javascript_order(_in_javascript_order(present, str), lambda key: present[key].name)
-
-
-def _in_javascript_order(
-    entries: Mapping[str, TensorInfo], name_of: Callable[[str], str]
-) -> dict[str, TensorInfo]:
-    """An object's properties that look like array indices come first, in numeric order."""
-
-    def rank(key: str) -> int:
-        name = name_of(key)
-        is_index = name.isdecimal() and len(name) <= 10 and str(int(name)) == name
-        return min(int(name), 2**32 - 1) if is_index else 2**32 - 1
-
-    return {key: entries[key] for key in sorted(entries, key=rank)}
+    return in_javascript_order(in_javascript_order(present), lambda key: present[key].name)

@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from unfreeze.errors import InputError
+from unfreeze.formats.detect import STAND_INS, kind_of
 from unfreeze.graph.bundle import Bundle
 from unfreeze.loading.reader import Reader
 from unfreeze.options import Address, Options
 from unfreeze.sources.addresses import Location, Url, locate
+from unfreeze.sources.cache import load_cached
 from unfreeze.sources.fetcher import Fetcher
 from unfreeze.sources.meter import Progress
 from unfreeze.sources.network import Network
@@ -43,8 +45,7 @@ async def _load(
     request_options: Mapping[str, Any] | None,
     options: Options,
 ) -> Bundle:
-    homes = [location for location in given if isinstance(location, Url)]
-    network = Network(homes, request_options, options.session)
+    network = Network(given, request_options, options.session)
     progress = Progress(options.on_progress)
 
     async def read_through(transport: Transport) -> Bundle:
@@ -55,8 +56,17 @@ async def _load(
             await fetcher.close()
 
     try:
-        bundle = await read_through(network)
+        if options.cache and network.homes:
+            bundle = await load_cached(
+                read_through, network, cache=options.cache, limits=options.limits, is_content=_is_content
+            )
+        else:
+            bundle = await read_through(network)
     finally:
         await network.close()
     progress.finish()
     return bundle
+
+
+def _is_content(data: bytes | bytearray) -> bool:
+    return kind_of(data) not in STAND_INS

@@ -18,6 +18,15 @@ _MOST_LEVELS = 8
 _JSON_HEAD = 1 << 16
 
 
+def model_file(path: Path) -> Path:
+    """The file to start from, for any local address."""
+    if os.path.isdir(path):
+        return find_model(path, str(path))
+    if not os.path.exists(path) and os.path.exists(f"{path}.index"):
+        raise wrong_kind(Kind.CHECKPOINT, f"{path}.index", "a model")
+    return path
+
+
 def find_model(folder: Path, source: str) -> Path:
     """The file of a usual name, else the only model there, else that of the only subfolder that has one."""
     level = [folder]

@@ -1,8 +1,8 @@
 """Reading whatever an address holds. The content decides the format."""
 
 import importlib
-import os
-import threading
+
+
 import weakref
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,15 +14,22 @@ from unfreeze.formats.json_text import parse_json
 from unfreeze.formats.model_json import is_layers_model, read_graph_model
 from unfreeze.graph.bundle import Bundle
 from unfreeze.graph.tensor import Tensor
-from unfreeze.loading.folders import ENTRY_NAMES, GRAPH_NAMES, MANIFEST_NAME, METADATA_NAME, find_model
+from unfreeze.loading.folders import (
+    ENTRY_NAMES,
+    GRAPH_NAMES,
+    MANIFEST_NAME,
+    METADATA_NAME,
+    find_model,
+    model_file,
+)
 from unfreeze.loading.shards import fetch_weights
 from unfreeze.options import Options
 from unfreeze.sources import archives, files
 from unfreeze.sources.addresses import Location, Url
-from unfreeze.sources.compression import GZIP_MAGIC, peek
+from unfreeze.sources.compression import GZIP_MAGIC, holds_tar, peek
 from unfreeze.sources.fetcher import Fetcher, File
 from unfreeze.sources.files import Missing
-from unfreeze.sources.threads import off_loop
+from unfreeze.sources.threads import off_loop, off_loop_until
 
 _FILE_SUFFIXES = (".json", ".pb", ".pbtxt", ".zip", ".gz", ".tgz", ".tar", ".keras", ".h5", ".bin")
 _CONTAINERS = (Kind.ZIP, Kind.TAR, Kind.HDF5)
@@ -60,18 +67,18 @@ class Reader:
         raise errors[0]
 
     async def _read_local(self, path: Path, manifest: File | None) -> Bundle:
-        if await off_loop(os.path.isdir, path):
-            path = await off_loop(find_model, path, str(path))
+        path = await off_loop(model_file, path)
         head = await off_loop(files.read, path, 64 * HEAD)
         kind = kind_of(peek(head, HEAD))
         if kind is Kind.SAVED_MODEL:
-            return await self._read_saved_model(path.parent)
+            return await self._read_saved_model(path)
         if kind is Kind.TAR or (kind in _CONTAINERS and not head.startswith(GZIP_MAGIC)):
+            self._fetcher.tally.claim(await off_loop(files.size_of, path), path)
             return await self._read_container(path, kind, str(path), manifest)
         return await self._read_file(await self._fetcher.read([path]), manifest)
 
     async def _read_file(self, file: File, manifest: File | None) -> Bundle:
-        kind = kind_of(file.data)
+        kind = Kind.TAR if holds_tar(file.data) else kind_of(file.data)
         if kind is Kind.JSON:
             return await self._read_json(file, manifest)
         if kind in _CONTAINERS:
@@ -178,19 +185,23 @@ class Reader:
             weights=weights,
         )
 
-    async def _read_saved_model(self, folder: Path) -> Bundle:
+    async def _read_saved_model(self, path: Path) -> Bundle:
+        if path.name not in ("saved_model.pb", "saved_model.pbtxt"):
+            raise FormatError(
+                f"{path} is a SavedModel's graph. Name it saved_model.pb, beside its variables folder."
+            )
         await _import("saved_model")
         from unfreeze.formats.saved_model import read_saved_model
 
         options = self._options
         return await off_loop(
-            read_saved_model, folder, tags=options.tags, limits=self._limits, strict=options.strict
+            read_saved_model, path.parent, tags=options.tags, limits=self._limits, strict=options.strict
         )
 
     async def _read_container(self, path: Path, kind: Kind, source: str, manifest: File | None) -> Bundle:
-        names = await off_loop(archives.zip_names, path, source) if kind is Kind.ZIP else []
-        if kind is Kind.HDF5 or {"config.json", "model.weights.h5"} <= set(names):
-            self._fetcher.tally.claim(await off_loop(files.size_of, path), source)
+        sizes = await off_loop(archives.zip_sizes, path, source) if kind is Kind.ZIP else {}
+        if kind is Kind.HDF5 or {"config.json", "model.weights.h5"} <= sizes.keys():
+            self._fetcher.allowance.take(sum(sizes.values()), source)
             await _import("layers")
             from unfreeze.formats.layers import read_keras_file
 
@@ -208,9 +219,10 @@ class Reader:
         return bundle
 
     async def _unpack(self, path: Path, source: str) -> Path:
-        folder, stop = self._fetcher.temporary_folder(), threading.Event()
-        allowance = self._fetcher.allowance
-        await off_loop(archives.unpack, path, folder, source=source, allowance=allowance, stop=stop)
+        folder, allowance = self._fetcher.temporary_folder(), self._fetcher.allowance
+        await off_loop_until(
+            lambda stop: archives.unpack(path, folder, source=source, allowance=allowance, stop=stop)
+        )
         return folder
 
 

@@ -11,11 +11,10 @@ from unfreeze.formats.weights import Bytes, check_shard, read_group
 from unfreeze.graph.tensor import Tensor
 from unfreeze.options import Options
 from unfreeze.sources import files
-from unfreeze.sources.addresses import Location, has_scheme, locate
+from unfreeze.sources.addresses import Location, Url, has_scheme, locate
 from unfreeze.sources.fetcher import Fetcher, File
 from unfreeze.sources.threads import each, off_loop
-
-AT_ONCE = 6
+from unfreeze.sources.transport import AT_ONCE
 
 
 async def fetch_weights(manifest: Any, file: File, fetcher: Fetcher, options: Options) -> dict[str, Tensor]:
@@ -52,18 +51,14 @@ async def _places(shard: Shard, file: File, options: Options) -> list[Location]:
     if isinstance(address, str) and not has_scheme(address) and not os.path.isabs(address):
         return await off_loop(file.beside, address)
     location = locate(address, options.base_url)
-    if isinstance(location, Path) and files.escapes(shard.path) and _follows(location, shard.path):
-        raise FetchError(f"{file.source} names {shard.name!r}, which leads outside the folder of weight_url.")
+    if isinstance(location, Path) and isinstance(file.location, Url) and _may_steer(shard.path):
+        raise FetchError(
+            f"{file.source} names {shard.name!r}, by which a remote manifest could choose any local file."
+        )
     return [location]
 
 
-def _follows(location: Path, path: str) -> bool:
-    """Whether the caller's function passed the manifest's path on, rather than choosing a file itself."""
-    named = locate(path) if path.lower().startswith("file:") else Path(path)
-    if not isinstance(named, Path):
-        return False
-    return (
-        ".." in location.parts
-        or location.parts[-len(named.parts) :] == named.parts
-        or (".." in named.parts and location.name == named.name and len(named.parts) > 2)
-    )
+def _may_steer(path: str) -> bool:
+    """Whether a path would leave the folder that `weight_url` joins it to."""
+    is_web = path.lower().startswith(("http://", "https://"))
+    return ".." in Path(path).parts or (files.escapes(path) and not is_web)

@@ -116,10 +116,9 @@ def locate(address: Address, base_url: str | None = None) -> Location:
     if scheme and scheme[1].lower() == "file":
         from urllib.request import url2pathname  # slow to import
 
-        parts = urlsplit(address)
-        if parts.netloc not in ("", "localhost"):
-            raise FetchError(f"A file:// address cannot name a host; write file:///{parts.netloc}/...")
-        return Path(url2pathname(parts.path))
+        if not re.match(r"file:(//(localhost)?/|/(?!/))", address, re.IGNORECASE):
+            raise FetchError("A file:// address cannot name a host; write file:/// and then the whole path.")
+        return Path(url2pathname(urlsplit(address).path))
     if scheme:
         return Url.parse(address)
     if base_url is None:

@@ -1,6 +1,6 @@
 """Unpacking zip and tar archives: plain files only, inside one folder, within the limits."""
 
-import io
+import gzip
 import lzma
 import os
 import stat
@@ -10,11 +10,11 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO, BinaryIO, cast
 
 from unfreeze.errors import FetchError, FormatError, LimitError, UnfreezeError
 from unfreeze.sources import files
-from unfreeze.sources.compression import CHUNK, Allowance
+from unfreeze.sources.compression import CHUNK, GZIP_MAGIC, Allowance
 
 MOST_MEMBERS = 100_000
 
@@ -31,11 +31,11 @@ _DAMAGE = (
 )
 
 
-def zip_names(path: Path, source: str) -> list[str]:
+def zip_sizes(path: Path, source: str) -> dict[str, int]:
     with files.opened(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return archive.namelist()
+                return {member.filename: member.file_size for member in archive.infolist()}
         except _DAMAGE as error:
             raise _damaged(source, error) from None
 
@@ -98,13 +98,27 @@ def _zip_name(member: zipfile.ZipInfo) -> str:
         return member.filename
 
 
+class _ShortReads:
+    """tarfile reads a header whole, however long it says that it is."""
+
+    def __init__(self, stream: BinaryIO | gzip.GzipFile) -> None:
+        self._stream = stream
+        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= CHUNK:
+            raise ValueError(f"a header claims {size} bytes")
+        return self._stream.read(size)
+
+
 def _tar_members(file: BinaryIO, source: str) -> Iterator[tuple[str, int, IO[bytes] | None]]:
-    with tarfile.open(fileobj=file) as archive:
+    is_gzip = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+    file.seek(0)
+    stream = _ShortReads(gzip.GzipFile(fileobj=file) if is_gzip else file)
+    with tarfile.TarFile(fileobj=cast(BinaryIO, stream)) as archive:
         for member in archive:
             if not (member.isfile() or member.isdir()):
                 raise _not_plain(source, member.name)
             yield member.name, max(member.size, 0), archive.extractfile(member)
-        # Tar has no checksum of its own, and gzip's is checked only at the end of the stream.
-        if archive.fileobj is not None and not isinstance(archive.fileobj, io.BufferedReader):
-            while rest := archive.fileobj.read(CHUNK):
-                yield "", len(rest), None
+    while rest := stream.read(CHUNK):  # gzip's checksum, the only one of the content, is at the very end
+        yield "", len(rest), None

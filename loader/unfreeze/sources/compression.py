@@ -1,9 +1,10 @@
 """Undoing gzip by its content, since hosts and disks label it wrongly or not at all."""
 
 import gzip
-import io
 import threading
 import zlib
+from collections.abc import Iterator
+from typing import BinaryIO, cast
 
 from unfreeze.errors import LimitError
 from unfreeze.limits import Limits
@@ -38,28 +39,45 @@ def gunzipped(
     """
     if not data.startswith(GZIP_MAGIC):
         return None
+    size = 0
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            size = 0
-            while chunk := stream.read(CHUNK):  # a dry run, so that a bomb takes no memory
-                size += len(chunk)
-                allowance.take(len(chunk), source)
-                if ceiling is not None and size > ceiling:
-                    raise LimitError(
-                        f"{source} is too long: it unpacks to far more than the manifest declares."
-                    )
-            stream.seek(0)
-            content = bytearray()
-            while chunk := stream.read(CHUNK):
-                content += chunk
+        for chunk in _chunks(data):  # a dry run, so that a bomb takes no memory
+            size += len(chunk)
+            allowance.take(len(chunk), source)
+            if ceiling is not None and size > ceiling:
+                raise LimitError(f"{source} is too long: it unpacks to far more than the manifest declares.")
     except (gzip.BadGzipFile, EOFError, zlib.error):
         return None
+    content = bytearray()
+    for chunk in _chunks(data):
+        content += chunk
     return content
 
 
-def peek(head: bytes | bytearray, size: int) -> bytes:
+class _View:
+    """Like BytesIO, which would copy the whole of a bytearray while holding up every other thread."""
+
+    def __init__(self, data: bytes | bytearray) -> None:
+        self._rest = memoryview(data)
+
+    def read(self, size: int) -> bytes:
+        part, self._rest = self._rest[:size], self._rest[size:]
+        return bytes(part)
+
+
+def _chunks(data: bytes | bytearray) -> Iterator[bytes]:
+    with gzip.GzipFile(fileobj=cast(BinaryIO, _View(data)), mode="rb") as stream:
+        while chunk := stream.read(CHUNK):
+            yield chunk
+
+
+def peek(data: bytes | bytearray, size: int) -> bytes:
     """The start of a file's content, whether or not it is gzipped."""
     try:
-        return zlib.decompressobj(wbits=31).decompress(head, size) or bytes(head[:size])
+        return zlib.decompressobj(wbits=31).decompress(data[: 1 << 16], size) or bytes(data[:size])
     except zlib.error:
-        return bytes(head[:size])
+        return bytes(data[:size])
+
+
+def holds_tar(data: bytes | bytearray) -> bool:
+    return peek(data, 262)[257:] == b"ustar"

@@ -11,7 +11,7 @@ from pathlib import Path
 from unfreeze.limits import Limits
 from unfreeze.sources import files
 from unfreeze.sources.addresses import Location, Url
-from unfreeze.sources.compression import GZIP_MAGIC, Allowance, gunzipped
+from unfreeze.sources.compression import GZIP_MAGIC, Allowance, gunzipped, holds_tar
 from unfreeze.sources.meter import Meter, Progress, Tally
 from unfreeze.sources.threads import off_loop
 from unfreeze.sources.transport import Transport
@@ -51,7 +51,7 @@ class Fetcher:
         self._cleanup = contextlib.ExitStack()
 
     async def read(self, places: Sequence[Location], at_most: int | None = None) -> File:
-        """The first of these places that has the file, without any gzip around it."""
+        """The first of these places that has the file, without gzip, unless it is a tar to be streamed."""
         location = places[0]
         meter = Meter(self.tally, location, at_most)
         data: bytes | bytearray
@@ -64,7 +64,7 @@ class Fetcher:
             data, landed = download.data, download.landed
         meter.reach(len(data))
         for _ in range(GZIP_LAYERS):
-            if data.startswith(GZIP_MAGIC):
+            if data.startswith(GZIP_MAGIC) and not holds_tar(data):
                 content = await off_loop(gunzipped, data, self.allowance, location, meter.ceiling)
                 data = data if content is None else content
         return File(location, data, landed)

@@ -26,6 +26,7 @@ log = logging.getLogger("unfreeze")
 
 ATTEMPTS = 5
 """In a row, without getting further."""
+ATTEMPTS_IF_CACHED = 3
 MOST_ATTEMPTS = 100
 FIRST_DELAY = 0.2
 LONGEST_RETRY_AFTER = 60
@@ -121,7 +122,11 @@ class Http:
                 raise FetchError(
                     f"{url} could not be fetched: {reason}, and asks to wait {wait:.0f} seconds."
                 )
-            if not may_pass or failures == ATTEMPTS or attempts == MOST_ATTEMPTS:
+            if (
+                not may_pass
+                or failures == (ATTEMPTS_IF_CACHED if known else ATTEMPTS)
+                or attempts == MOST_ATTEMPTS
+            ):
                 tries = f" in {attempts} attempts" if attempts > 1 else ""
                 raise FetchError(f"{url} could not be fetched{tries}: {reason}.")
             log.info("Trying %s again: %s.", url, reason)
@@ -244,6 +249,8 @@ def _conditions(held: Version | None) -> dict[str, str]:
 
 
 def _is_current(held: Version, response: aiohttp.ClientResponse) -> bool:
+    if response.status == HTTPStatus.OK:  # a host may give an ETag and ignore If-None-Match
+        return held.etag is not None and response.headers.get("ETag") == held.etag
     if response.status != HTTPStatus.NOT_MODIFIED or not _conditions(held):
         return False
     return bool(held.etag) or response.headers.get("Last-Modified") in (None, held.modified)

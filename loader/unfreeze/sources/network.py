@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from unfreeze.errors import InputError, listed
-from unfreeze.sources.addresses import Url
+from unfreeze.sources.addresses import Location, Url
 from unfreeze.sources.meter import Meter
 from unfreeze.sources.threads import off_loop
 from unfreeze.sources.transport import Download, Version
@@ -39,7 +39,10 @@ REQUEST_OPTIONS = (
 
 class Network:
     def __init__(
-        self, homes: Sequence[Url], request_options: Mapping[str, Any] | None, session: ClientSession | None
+        self,
+        given: Sequence[Location],
+        request_options: Mapping[str, Any] | None,
+        session: ClientSession | None,
     ) -> None:
         if not isinstance(request_options, Mapping | None):
             raise InputError("request_options must be a dict, such as {'headers': {...}}.")
@@ -50,9 +53,24 @@ class Network:
                 f"request_options cannot have {listed(unknown)}. "
                 f"It takes these options of aiohttp: {', '.join(REQUEST_OPTIONS)}."
             )
-        self._homes = homes
+        self.homes = [location for location in given if isinstance(location, Url)]
+        self._given = given
         self._session = session
         self._sessions: Sessions | None = None
+
+    @property
+    def identity(self) -> str:
+        """All that may choose which model the host sends. It holds secrets."""
+        addresses = [place.reveal() if isinstance(place, Url) else place for place in self._given]
+        credentials = [self.options.get(key) for key in ("headers", "cookies", "params", "auth")]
+        credentials.append(self._session.headers if self._session else None)
+        return repr(
+            addresses
+            + [
+                sorted(map(repr, c.items())) if isinstance(c, Mapping) else c
+                for c in filter(None, credentials)
+            ]
+        )
 
     async def get(self, urls: Sequence[Url], meter: Meter, known: Version | None = None) -> Download:
         if self._sessions is None:
@@ -60,7 +78,7 @@ class Network:
         from unfreeze.sources.http import Http
         from unfreeze.sources.sessions import Sessions
 
-        self._sessions = self._sessions or Sessions(self._homes, self.options, self._session)
+        self._sessions = self._sessions or Sessions(self.homes, self.options, self._session)
         return await Http(self._sessions).get(urls, meter, known)
 
     async def close(self) -> None:

@@ -1,8 +1,7 @@
 """Work that must not hold the event loop, and must not outlive a load that is cancelled or fails."""
 
 import asyncio
-import contextlib
-import functools
+import threading
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
@@ -13,10 +12,17 @@ R = TypeVar("R")
 
 async def off_loop(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Call in a thread. A thread cannot be stopped, so cancelling waits until it has let go of its files."""
-    future = asyncio.get_running_loop().run_in_executor(None, functools.partial(function, *args, **kwargs))
+    return await off_loop_until(lambda _: function(*args, **kwargs))
+
+
+async def off_loop_until(function: Callable[[threading.Event], T]) -> T:
+    """The same for long work, which is to return soon after the event is set."""
+    stop = threading.Event()
+    future = asyncio.get_running_loop().run_in_executor(None, function, stop)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
+        stop.set()
         await _settle([future])
         raise
 
@@ -42,8 +48,13 @@ async def each(function: Callable[[T], Awaitable[R]], items: Iterable[T], *, at_
 
 
 async def _settle(futures: list[Any]) -> None:
-    """Wait for them all, through further cancellations, and drop their errors."""
+    """Wait for them all and drop their errors. A cancellation meanwhile takes effect afterwards."""
     ended = asyncio.gather(*futures, return_exceptions=True)
+    is_cancelled = False
     while not ended.done():
-        with contextlib.suppress(asyncio.CancelledError):
+        try:
             await asyncio.shield(ended)
+        except asyncio.CancelledError:
+            is_cancelled = True
+    if is_cancelled:
+        raise asyncio.CancelledError

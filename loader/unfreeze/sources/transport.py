@@ -7,6 +7,9 @@ from typing import Protocol
 from unfreeze.sources.addresses import Url
 from unfreeze.sources.meter import Meter
 
+AT_ONCE = 6
+"""Files in flight at one time, as in a browser."""
+
 
 @dataclass(frozen=True)
 class Version:
