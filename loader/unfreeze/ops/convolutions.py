@@ -71,7 +71,7 @@ def _patches(x: Array, windows: Sequence[Window]) -> Array:
     pads = [window.pads(length) for window, length in zip(windows, x.shape[1:-1], strict=True)]
     if np.any(pads):
         x = np.pad(x, [(0, 0), *pads, (0, 0)])
-    view = sliding_window_view(x, [w.span for w in windows], tuple(range(1, x.ndim - 1)))  # type: ignore[call-overload]
+    view = sliding_window_view(x, [w.span for w in windows], tuple(range(1, x.ndim - 1)))
     strided = [slice(None, None, window.stride) for window in windows]
     dilated = [slice(None, None, window.dilation) for window in windows]
     return np.moveaxis(view[:, *strided, :, *dilated], x.ndim - 1, -1)

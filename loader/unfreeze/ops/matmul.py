@@ -1,7 +1,5 @@
 """Matrix products."""
 
-import numpy as np
-
 from unfreeze.graph import shapes
 from unfreeze.graph.dtypes import Array, DType
 from unfreeze.graph.facts import Fact

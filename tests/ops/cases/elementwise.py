@@ -58,7 +58,18 @@ def binary():
         yield Case(op, [np.int64([2**53 + 1, -(2**62)]), np.int64([3, 2**53])])
     for op in ("AddV2", "Mul", "RealDiv", "Minimum", "Pow", "Greater"):
         yield from (Case(op, [sample(5, dtype=t), sample(5, dtype=t)]) for t in ("float16", "bfloat16"))
-    for op in "AddV2 Sub Mul Div RealDiv DivNoNan Pow SquaredDifference Xlogy Equal".split():
+    for op in [
+        "AddV2",
+        "Sub",
+        "Mul",
+        "Div",
+        "RealDiv",
+        "DivNoNan",
+        "Pow",
+        "SquaredDifference",
+        "Xlogy",
+        "Equal",
+    ]:
         yield Case(op, [sample(4, dtype="complex64"), sample(4, dtype="complex64")])
     yield from (Case(op, [[1, 2], [1, 0]], fails=True) for op in DIVISIONS.split())
     yield Case("Mul", [[2**31 - 1, 123456789], [2**31 - 1, 987654321]])
