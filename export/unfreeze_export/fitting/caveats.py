@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from unfreeze.graph.dtypes import DType
+from unfreeze.graph.facts import Fact
 from unfreeze.graph.inference import Facts, infer
 from unfreeze.graph.ir import Graph, Node
 from unfreeze.graph.traversal import all_graphs
@@ -17,12 +18,8 @@ def caveats(graph: Graph) -> Iterator[str]:
 
 def _of_node(node: Node, facts: Facts) -> Iterator[str]:
     inputs = facts.inputs(node)
-    if not inputs:
-        return
-    if node.op in ("StaticRegexReplace", "LookupTableFindV2", "Equal", "NotEqual") and any(
-        fact.dtype is DType.string for fact in inputs
-    ):
-        yield "Text must be valid UTF-8 and not start with a byte-order mark: TensorFlow.js decodes it."
+    if node.op != "Identity" and any(fact.dtype is DType.string and not _is_text(fact) for fact in inputs):
+        yield "Strings must be valid UTF-8 and not start with a byte-order mark: TensorFlow.js decodes them."
     if node.op == "StaticRegexReplace" and "[^" in node.attrs["pattern"]:
         yield "In TensorFlow.js, a pattern's '.' or '[^...]' takes a character beyond U+FFFF for two."
     if node.op in ("Equal", "NotEqual") and inputs[0].dtype is DType.string:
@@ -30,6 +27,11 @@ def _of_node(node: Node, facts: Facts) -> Iterator[str]:
     if node.op == "Dilation2D":
         yield "Do not use the WASM backend: its Dilation2D is wrong for negative values."
     if node.op.startswith("Random"):
-        yield "TensorFlow.js draws other random numbers than TensorFlow, whatever the seed."
+        yield "TensorFlow.js draws other random numbers than TensorFlow."
     if node.op == "Mul" and all(f.dtype is DType.int32 and f.constant is None and f.rank for f in inputs):
         yield "A product of two int32 tensors that passes 2^53 does not wrap exactly in TensorFlow.js."
+
+
+def _is_text(fact: Fact) -> bool:
+    values = fact.value
+    return values is not None and all(s.decode("utf-8-sig", "replace").encode() == s for s in values.flat)

@@ -31,6 +31,8 @@ class Site:
     node: Node
     inputs: list[Fact]
     outputs: list[Fact]
+    sources: list[str]
+    """The op that made each input, where that is known."""
     legacy: bool
 
     def __getitem__(self, attr: str) -> Any:
@@ -58,11 +60,12 @@ def objection(node: Node, facts: Facts, *, legacy: bool) -> str | None:
     allowed = (allow_list.FROZEN_MODEL if legacy else allow_list.GRAPH_MODEL).get(node.op)
     if allowed is None:
         return LACKS
-    site = Site(node, facts.inputs(node), facts.outputs[node.name], legacy)
+    sources = [facts.bound[ref.node].node.op if ref.node in facts.bound else "" for ref in node.inputs]
+    site = Site(node, facts.inputs(node), facts.outputs[node.name], sources, legacy)
     for dtype in _chosen_dtypes(site, facts):
         if dtype not in allowed:
             return f"does not compute it rightly on {dtype or 'an unknown type'}"
-    if node.inputs and not any(node.functions) and _computes_nothing(site, facts):
+    if is_vacuous(node, facts):
         return "fails on tensors with no elements"
     return next((reason for reason, test in _FAULTS.get(node.op, ()) if test(site)), None)
 
@@ -79,10 +82,17 @@ def _chosen_dtypes(site: Site, facts: Facts) -> list[DType | None]:
     ]
 
 
-def _computes_nothing(site: Site, facts: Facts) -> bool:
-    if site.node.op in DATAFLOW or site.node.op == "Identity" or not facts.bound[site.node.name].op.is_pure:
+def is_vacuous(node: Node, facts: Facts) -> bool:
+    """Whether a plain op gives no elements, or is given none but constants."""
+    if not node.inputs or node.op in DATAFLOW or node.op == "Identity" or any(node.functions):
         return False
-    return all(is_known(fact.shape) and size_of(fact.shape) == 0 for fact in site.outputs)
+    given = [fact for fact in facts.inputs(node) if fact.constant is None or fact.constant.size == 0]
+    sides = [side for side in (given, facts.outputs[node.name]) if side]
+    return facts.bound[node.name].op.is_pure and any(all(map(is_empty, side)) for side in sides)
+
+
+def is_empty(fact: Fact) -> bool:
+    return fact.dtype is not None and is_known(fact.shape) and size_of(fact.shape) == 0
 
 
 def _fault(ops: str, reason: str, test: Test) -> None:
@@ -115,6 +125,37 @@ def _fuses_wrongly(site: Site) -> bool:
 def _is_grouped(site: Site) -> bool:
     image, kernel = site.inputs[0].dim(-1), site.inputs[1].dim(-2)
     return min(image, kernel) > 0 and image != kernel
+
+
+def pads_wrongly(node: Node, inputs: list[Fact], legacy: bool) -> bool:
+    """SAME padding goes negative where a window is less than its stride, and 0.15 swaps top and left."""
+    strides = node.attrs["strides"][1:-1]
+    if node.attrs["padding"] != "SAME" or not (legacy or len(strides) == 3):
+        return False
+    is_pool = "ksize" in node.attrs
+    window = node.attrs["ksize"][1:-1] if is_pool else [inputs[1].dim(i) for i in range(len(strides))]
+    if any(size < stride for size, stride in zip(window, strides, strict=True)):
+        return True
+    if is_pool or not legacy:
+        return False
+    image = inputs[0].as_shape() if node.op == "Conv2DBackpropInput" else inputs[0].shape
+    is_square = image is not None and len(image) == 4 and image[1] == image[2] > 0
+    return window[0] != window[1] or not (strides == [1, 1] or (is_square and strides[0] == strides[1]))
+
+
+def picks_other_pixels(node: Node, inputs: list[Fact]) -> bool:
+    """TensorFlow.js works out the nearest pixel in doubles, and TensorFlow in float32."""
+    sizes = [(inputs[0].dim(axis + 1), new) for axis, new in enumerate(inputs[1].ints or [None, None])]
+    aligned, shift = node.attrs["align_corners"], node.attrs["half_pixel_centers"] / 2
+    for old, new in sizes:
+        if old < 1 or not new:
+            return True
+        corner = int(aligned and new > 1)
+        scales = [kind(old - corner) / kind(new - corner) for kind in (np.float32, np.float64)]
+        places = [(np.arange(new, dtype=scale.dtype) + shift) * scale for scale in scales]
+        if not np.array_equal(*(np.floor(place.astype(float) + aligned / 2) for place in places)):
+            return True
+    return False
 
 
 def _has_full_shapes(site: Site) -> bool:
@@ -180,7 +221,20 @@ _fault("BatchMatMulV2", "broadcasts batches wrongly", _broadcasts_batches)
 _fault("FloorDiv", "gives int32 for floats", lambda s: not s.is_integer)
 _fault("Mean", "gives a fraction for integers", lambda s: s.is_integer)
 _fault("Mul", "loses the low bits of large products", lambda s: s.is_integer and has_big_factor(s.inputs))
-_fault("Sign", "gives 0 for NaN", lambda s: not s.is_integer)
+_fault("Erf", "is wrong below zero", lambda s: s.legacy and s.sources[0] != "Abs")
+_fault("LeakyRelu", "is wrong for a slope above 1", lambda s: s.legacy and s["alpha"] > 1)
+_fault("Complex", "does not broadcast", lambda s: s.inputs[0].shape != s.inputs[1].shape)
+_fault("DenseBincount", "ignores binary_output", lambda s: s["binary_output"])
+_fault("LowerBound UpperBound", "fails on an empty sequence", lambda s: s.inputs[0].dim(-1) == 0)
+_fault("RandomUniform RandomStandardNormal", "cannot follow a seed", lambda s: s["seed"] or s["seed2"])
+_fault("CropAndResize", "takes only float32 images", lambda s: s.is_integer)
+_fault("Conv2DBackpropInput", "wants all four sizes", lambda s: s.inputs[0].shape == (2,))
+_fault(
+    f"Conv2D DepthwiseConv2dNative Conv3D Conv2DBackpropInput {_POOLS}",
+    "misplaces SAME padding",
+    lambda s: pads_wrongly(s.node, s.inputs, s.legacy),
+)
+_fault("ResizeNearestNeighbor", "picks other pixels", lambda s: picks_other_pixels(s.node, s.inputs))
 _fault("Range", "lets rounding errors add up", lambda s: s["Tidx"] != DType.int32)
 _fault(f"{_REDUCTIONS} ReverseV2", "mistakes axes that are missing or repeated", _has_odd_axes)
 _fault("Cumsum Cumprod", "fails on a negative axis", lambda s: s.negative(1))

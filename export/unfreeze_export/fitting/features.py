@@ -129,7 +129,7 @@ def _parser(readers: list[Node], facts: Facts) -> Parser | None:
 
 def _features(bound: Bound, constants: list[Any]) -> Iterator[Feature]:
     _, _, *key_lists, defaults = bound.group([None, *constants])
-    sparse, dense, *rest = ([to_text(key) for key in np.asarray(keys, object).flat] for keys in key_lists)
+    sparse, dense, *rest = ([to_text(key) for key in np.ravel(keys)] for keys in key_lists)
     attrs, count = bound.attrs, len(sparse)
     for i, key in enumerate(sparse):
         yield Feature(key, attrs["sparse_types"][i], (-1,), "sparse", (i, count + i, 2 * count + i))

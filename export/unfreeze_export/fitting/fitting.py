@@ -43,6 +43,7 @@ from unfreeze_export.fitting.rewrites import (
     slicing,
     spectral,
     strings,
+    suppression,
     widths,
 )
 from unfreeze_export.fitting.rules import Job, Rules
@@ -106,7 +107,7 @@ def fit(graph: Graph, *, target: str, resources: Resources, input_names: Sequenc
 
 
 def _for_the_web(graph: Graph, names: list[str], notes: list[str], *, legacy: bool) -> Graph:
-    graph = lists_to_tensors(Job(branches.RULES, notes).run(graph))
+    graph = lists_to_tensors(Job(Rules(branches.RULES, suppression.RULES), notes, legacy=legacy).run(graph))
     notes += narrowing_notes(graph, names)
     graph = narrow(Job(widths.RULES, notes).run(graph))
     graph = Job(_WAYS_ROUND, notes, functools.partial(objection, legacy=legacy), legacy=legacy).run(graph)

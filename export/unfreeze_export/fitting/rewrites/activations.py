@@ -28,6 +28,18 @@ def erfc(k: Fitter, node: Node) -> Result:
     return k.select(k.op("Less", x, 0), k.op("Sub", 2, tail), tail)
 
 
+@RULES("Erf")
+def erf(k: Fitter, node: Node) -> Result:
+    (x,) = node.inputs
+    return k.op("Mul", k.op("Sign", x), k.op("Erf", k.op("Abs", x))) if node.attrs["T"] == "float32" else None
+
+
+@RULES("LeakyRelu")
+def leaky_relu(k: Fitter, node: Node) -> Result:
+    (x,) = node.inputs
+    return k.select(k.op("Greater", x, 0), x, k.op("Mul", x, node.attrs["alpha"]))
+
+
 @RULES("Softsign")
 def softsign(k: Fitter, node: Node) -> Result:
     (x,) = node.inputs

@@ -82,9 +82,17 @@ def rounding(k: Fitter, node: Node) -> Result:
 @RULES("Sign")
 def sign(k: Fitter, node: Node) -> Result:
     (x,) = node.inputs
-    if node.attrs["T"] != DType.float32:
+    if node.attrs["T"] == DType.complex64:
         return None
     return k.select(k.op("Greater", x, 0), 1, k.select(k.op("Less", x, 0), -1, x))
+
+
+@RULES("Neg", "Square")
+def stay_integer(k: Fitter, node: Node) -> Result:
+    (x,) = node.inputs
+    if node.attrs["T"] != DType.int32:
+        return None
+    return k.op("Sub", 0, x) if node.op == "Neg" else k.op("Mul", x, x)
 
 
 @RULES("Inv")
@@ -154,10 +162,8 @@ def cast(k: Fitter, node: Node) -> Result:
 @RULES("Select")
 def select_rows(k: Fitter, node: Node) -> Result:
     condition, chosen, other = node.inputs
-    if k[condition].rank not in (0, None):
+    if k.rank(condition) == 1:
         condition = k.with_rank(condition, k.rank(chosen), axis=-1)
-    elif k[condition].rank is None:
-        k.rank(condition)
     return k.select(condition, chosen, other)
 
 

@@ -1,23 +1,42 @@
 """Ops that make tensors or move their elements."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
-from unfreeze.graph.dtypes import DType, zeros
+from unfreeze.graph.dtypes import Array, DType, zeros
+from unfreeze.graph.facts import Fact
+from unfreeze.graph.inference import KERNEL_FAULTS
 from unfreeze.graph.ir import Node, Ref
-from unfreeze.graph.shapes import is_known, size_of
+from unfreeze_export.fitting.faults import is_empty, is_vacuous
+from unfreeze_export.fitting.kit import Unfit
 from unfreeze_export.fitting.rules import ANY_OP, Fitter, Result, Rules
 
 RULES = Rules()
 
 
 @RULES(ANY_OP)
-def nothing(k: Fitter, node: Node) -> Result:
-    outputs = k.draft.facts.outputs[node.name]
-    if node.op == "Const" or not k.draft.facts.bound[node.name].op.is_pure or any(node.functions):
+def vacuous(k: Fitter, node: Node) -> Result:
+    facts = k.draft.facts
+    if not is_vacuous(node, facts):
         return None
-    if not outputs or not all(f.dtype and is_known(f.shape) and size_of(f.shape) == 0 for f in outputs):
-        return None
-    return [k.const(zeros(f.shape, f.dtype), f.dtype) for f in outputs if f.dtype and f.shape is not None]
+    outputs = facts.outputs[node.name]
+    if all(map(is_empty, outputs)):
+        values: Sequence[Any] = [_value(fact) for fact in outputs]
+    else:
+        try:
+            with np.errstate(all="ignore"):
+                values = facts.bound[node.name].kernel()(None, [_value(fact) for fact in facts.inputs(node)])
+        except KERNEL_FAULTS as error:
+            raise Unfit(str(error)) from None
+    return [k.const(value, fact.dtype) for value, fact in zip(values, outputs, strict=True)]
+
+
+def _value(fact: Fact) -> Array:
+    """Of a constant, or of a tensor with no elements."""
+    assert fact.shape is not None and fact.dtype is not None
+    return zeros(fact.shape, fact.dtype) if fact.constant is None else fact.constant.read()
 
 
 @RULES(

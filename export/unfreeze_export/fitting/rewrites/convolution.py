@@ -1,9 +1,12 @@
 """Convolutions and pools, with the channels last."""
 
+from typing import Any
+
 import numpy as np
 
 from unfreeze.graph.dtypes import DType
 from unfreeze.graph.ir import Node, Ref
+from unfreeze_export.fitting.faults import pads_wrongly
 from unfreeze_export.fitting.kit import Size
 from unfreeze_export.fitting.rules import Fitter, Result, Rules
 
@@ -32,10 +35,9 @@ def padded_apart(k: Fitter, node: Node) -> Result:
     x, kernel = node.inputs
     strides, dilations = node.attrs["strides"], node.attrs["dilations"]
     is_dilated = max(dilations) > 1
-    if node.attrs["T"] != DType.float32 or not (is_dilated or node.attrs["padding"] == "EXPLICIT"):
+    if node.attrs["T"] != DType.float32 or not (is_dilated or _pads_badly(k, node)):
         return None
-    x = k.pad(x, _widths(k, node))
-    valid = {"padding": "VALID"} | ({"explicit_paddings": []} if "explicit_paddings" in node.attrs else {})
+    x, valid = k.pad(x, _widths(k, node, k.dims(x))), _valid(node)
     if not is_dilated:
         return k.again(node, x, kernel, **valid)
     ones = [1] * len(strides)
@@ -51,24 +53,31 @@ def padded_apart(k: Fitter, node: Node) -> Result:
     return k.op("StridedSlice", y, ones, ones, strides, begin_mask=whole, end_mask=whole)
 
 
-def _widths(k: Fitter, node: Node) -> list[tuple[Size, Size]]:
-    """The padding on each axis."""
-    x = node.inputs[0]
+def _pads_badly(k: Fitter, node: Node) -> bool:
+    return node.attrs["padding"] == "EXPLICIT" or pads_wrongly(node, k.draft.facts.inputs(node), k.legacy)
+
+
+def _valid(node: Node) -> dict[str, Any]:
+    return {"padding": "VALID"} | ({"explicit_paddings": []} if "explicit_paddings" in node.attrs else {})
+
+
+def _widths(k: Fitter, node: Node, image: list[Size]) -> list[tuple[Size, Size]]:
+    """The padding on each axis of an image of these sizes."""
     if node.attrs["padding"] != "SAME":
-        return _explicit_widths(node) or [(0, 0)] * len(node.attrs["strides"])
+        pads = node.attrs.get("explicit_paddings") or [0] * 2 * len(image)
+        return list(zip(pads[::2], pads[1::2], strict=True))
     widths: list[tuple[Size, Size]] = []
-    for axis, size in enumerate(k.dims(x)[1:-1], start=1):
-        reach = (k.static_dim(node.inputs[1], axis - 1) - 1) * node.attrs["dilations"][axis]
-        spare = k.calc("FloorMod", k.calc("Sub", size, 1), node.attrs["strides"][axis])
-        total = k.calc("Maximum", k.calc("Sub", reach, spare), 0)
+    for axis, size in enumerate(image[1:-1], start=1):
+        if "ksize" in node.attrs:
+            reach = node.attrs["ksize"][axis] - 1
+        else:
+            reach = (k.static_dim(node.inputs[1], axis - 1) - 1) * node.attrs["dilations"][axis]
+        stride = node.attrs["strides"][axis]
+        spare = 0 if stride == 1 else k.calc("FloorMod", k.calc("Sub", size, 1), stride)
+        total = k.calc("Maximum", k.calc("Sub", reach, spare), 0) if reach else 0
         before = k.calc("FloorDiv", total, 2)
         widths.append((before, k.calc("Sub", total, before)))
     return [(0, 0), *widths, (0, 0)]
-
-
-def _explicit_widths(node: Node) -> list[tuple[Size, Size]]:
-    pads = node.attrs.get("explicit_paddings") or []
-    return list(zip(pads[::2], pads[1::2], strict=True))
 
 
 def _to_batches(k: Fitter, x: Ref, block: list[int]) -> tuple[Ref, Ref]:
@@ -86,12 +95,12 @@ def transposed(k: Fitter, node: Node) -> Result:
         for axis in (0, 1):
             kernel = _with_gaps(k, kernel, axis, dilations[axis + 1])
         return k.again(node, sizes, kernel, x, dilations=[1] * 4)
-    if node.attrs["padding"] != "EXPLICIT":
+    if not _pads_badly(k, node):
         return None
-    widths = _explicit_widths(node)
-    whole = k.op("AddV2", sizes, [sum(pair) for pair in widths])  # type: ignore[arg-type]
-    y = k.again(node, whole, kernel, x, padding="VALID", explicit_paddings=[])[0]
-    return k.op("Slice", y, [before for before, _ in widths], sizes)
+    widths = _widths(k, node, k.items(sizes))
+    whole = k.op("AddV2", sizes, k.vector([k.calc("AddV2", *pair) for pair in widths]))
+    y = k.again(node, whole, kernel, x, **_valid(node))[0]
+    return k.op("Slice", y, k.vector([before for before, _ in widths]), sizes)
 
 
 def _with_gaps(k: Fitter, kernel: Ref, axis: int, step: int) -> Ref:
@@ -107,12 +116,21 @@ def max_pool_v2(k: Fitter, node: Node) -> Result:
     return k.again(node, x, op="MaxPool", ksize=k.ints(window), strides=k.ints(strides))
 
 
-@RULES("MaxPool")
-def max_pool(k: Fitter, node: Node) -> Result:
+@RULES("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D")
+def pool_padded_apart(k: Fitter, node: Node) -> Result:
     (x,) = node.inputs
-    if node.attrs["padding"] == "EXPLICIT" and node.attrs["T"] == DType.float32:
-        x = k.op("PadV2", x, k.pairs(_explicit_widths(node)), np.finfo(np.float32).min)
-        return k.again(node, x, padding="VALID", explicit_paddings=[])
+    if node.attrs["T"] != DType.float32 or not _pads_badly(k, node):
+        return None
+    widths = _widths(k, node, k.dims(x))
+    if node.op.startswith("Max"):
+        return k.again(node, k.op("PadV2", x, k.pairs(widths), np.finfo(np.float32).min), **_valid(node))
+    ones = k.op("Fill", k.vector([1, *k.dims(x)[1:-1], 1]), 1.0)
+    return k.op("RealDiv", *(k.again(node, k.pad(each, widths), **_valid(node))[0] for each in (x, ones)))
+
+
+@RULES("MaxPool")
+def pool_channels(k: Fitter, node: Node) -> Result:
+    (x,) = node.inputs
     window = node.attrs["ksize"]
     if window[-1] == 1 or window != node.attrs["strides"] or window[:-1] != [1, 1, 1]:
         return None

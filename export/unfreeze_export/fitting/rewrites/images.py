@@ -1,13 +1,15 @@
-"""Resizing, moving pixels between space and depth, and suppressing boxes."""
+"""Resizing, cropping, and moving pixels from space to depth."""
 
 import numpy as np
 
 from unfreeze.graph.dtypes import DType
 from unfreeze.graph.ir import Node, Ref
-from unfreeze_export.fitting.kit import Size, Unfit
+from unfreeze_export.fitting.kit import Unfit
 from unfreeze_export.fitting.rules import Fitter, Result, Rules
 
 RULES = Rules()
+
+_LARGEST_MATRIX = 1 << 22
 
 
 @RULES("SpaceToDepth")
@@ -24,54 +26,60 @@ def space_to_depth(k: Fitter, node: Node) -> Result:
     )
 
 
+@RULES("CropAndResize")
+def crop_floats(k: Fitter, node: Node) -> Result:
+    image, *rest = node.inputs
+    return k.again(node, k.cast(image, DType.float32), *rest) if node.attrs["T"] == DType.int32 else None
+
+
 @RULES("ResizeBilinear", "ResizeNearestNeighbor")
-def half_pixel_resize(k: Fitter, node: Node) -> Result:
+def resize_by_gathering(k: Fitter, node: Node) -> Result:
     x, size = node.inputs
-    if not (k.legacy and node.attrs["half_pixel_centers"]):
-        return None
     is_linear = node.op == "ResizeBilinear"
+    if is_linear and not (k.legacy and node.attrs["half_pixel_centers"]):
+        return None
     x = k.cast(x, DType.float32) if is_linear else x
-    for axis, new in enumerate(k.items(size), start=1):
-        x = _resized(k, x, axis, new, is_linear)
+    for axis, new in enumerate(k.items(k.reshape(size, [2])), start=1):
+        old = k.tensor(k.items(k.reshape(k.op("Shape", x), [4]))[axis])
+        places = _places(k, node, old, k.tensor(new))
+        if is_linear:
+            x = _blended(k, x, axis, k.op("Sub", places, 0.5), old)
+        else:
+            nearest = k.op("AddV2", places, 0.5) if node.attrs["align_corners"] else places
+            x = _rows(k, x, axis, k.op("Floor", nearest), old)
     return x
 
 
-def _resized(k: Fitter, x: Ref, axis: int, new: Size, is_linear: bool) -> Ref:
-    old, count = (k.cast(k.tensor(size), DType.float32) for size in (k.dims(x)[axis], new))
-    steps = k.op("AddV2", k.cast(k.range(new), DType.float32), 0.5)
-    centres = k.op("Mul", steps, k.op("RealDiv", old, count))
-
-    def rows(positions: Ref) -> Ref:
-        return k.take(x, k.cast(k.op("ClipByValue", positions, 0, k.op("Sub", old, 1)), DType.int32), axis)
-
-    if not is_linear:
-        return rows(k.op("Floor", centres))
-    centres = k.op("Sub", centres, 0.5)
-    lower = k.op("Floor", centres)
-    share = k.with_rank(k.op("Sub", centres, lower), 4 - axis, axis=-1)
-    first = rows(lower)
-    return k.op("AddV2", first, k.op("Mul", k.op("Sub", rows(k.op("Ceil", centres)), first), share))
+def _places(k: Fitter, node: Node, old: Ref, new: Ref) -> Ref:
+    """Where each new pixel lies among the old."""
+    steps = k.op("AddV2", k.cast(k.range(new), DType.float32), node.attrs["half_pixel_centers"] / 2)
+    if node.attrs["align_corners"]:
+        old, new = k.op("Sub", old, 1), k.op("Maximum", k.op("Sub", new, 1), 1)
+    return k.op("Mul", steps, k.op("RealDiv", k.cast(old, DType.float32), k.cast(new, DType.float32)))
 
 
-@RULES("NonMaxSuppression", "NonMaxSuppressionV2")
-def without_score_threshold(k: Fitter, node: Node) -> Result:
-    overlap = [] if node.op.endswith("V2") else [node.attrs["iou_threshold"]]
-    return k.op("NonMaxSuppressionV3", *node.inputs, *overlap, np.finfo(np.float32).min)
+def _rows(k: Fitter, x: Ref, axis: int, places: Ref, count: Ref) -> Ref:
+    return k.take(x, k.op("ClipByValue", k.cast(places, DType.int32), 0, k.op("Sub", count, 1)), axis)
 
 
-@RULES("NonMaxSuppressionV4", "NonMaxSuppressionV5")
-def counted_and_padded(k: Fitter, node: Node) -> Result:
-    has_scores = node.op.endswith("V5")
-    if has_scores and not k.legacy:
-        found = k.ops(node.op, *node.inputs)[:2] if node.attrs["pad_to_max_output_size"] else []
-    elif has_scores and k.value(node.inputs[5]) != 0:
-        raise Unfit("it suppresses softly")
-    else:
-        found = [k.op("NonMaxSuppressionV3", *node.inputs[:5])]
-        found += [k.take(node.inputs[1], found[0])] * has_scores
-    if not found:
-        return None
-    count = k.op("Size", found[0])
-    if node.attrs["pad_to_max_output_size"]:
-        found = [k.pad(x, [(0, k.op("Sub", node.inputs[2], count))]) for x in found]
-    return [*found, count]
+def _blended(k: Fitter, x: Ref, axis: int, places: Ref, count: Ref) -> Ref:
+    lower = k.op("Floor", places)
+    first, second = (_rows(k, x, axis, each, count) for each in (lower, k.op("Ceil", places)))
+    share = k.with_rank(k.op("Sub", places, lower), 4 - axis, axis=-1)
+    return k.op("AddV2", first, k.op("Mul", k.op("Sub", second, first), share))
+
+
+@RULES("ResizeBicubic", "ResizeArea")
+def resize_by_matrices(k: Fitter, node: Node) -> Result:
+    """Each axis is a linear map, whose matrix is what the op makes of the identity."""
+    x, size = node.inputs
+    resize = k.draft.facts.bound[node.name].kernel()
+    y = k.cast(x, DType.float32)
+    for axis, equation in ((1, "bhwc,nh->bnwc"), (2, "bhwc,nw->bhnc")):
+        old, new = k.static_dim(x, axis), k.ints(size)[axis - 1]
+        if old * max(old, new) > _LARGEST_MATRIX:
+            raise Unfit("the image is too large")
+        identity = np.eye(old, dtype=np.float32).reshape(1, old, 1, old)
+        (matrix,) = resize(None, [identity, np.array([new, 1], np.int32)])
+        y = k.op("Einsum", [y, matrix.reshape(new, old)], equation=equation)
+    return y

@@ -17,7 +17,7 @@ _LAST = {"NCHW": "NHWC", "NCDHW": "NDHWC"}
 @RULES(*_OPS.split())
 def channels_last(k: Fitter, node: Node) -> Result:
     layout = node.attrs["data_format"]
-    if layout not in _LAST:
+    if layout not in _LAST or any(k.readers(node, port) for port in range(1, 6)):
         return None
     inputs = list(node.inputs)
     port = 2 if node.op == "Conv2DBackpropInput" else 0

@@ -25,3 +25,11 @@ def batch_norm(k: Fitter, node: Node) -> Result:
     factor = k.op("Mul", k.op("Rsqrt", k.op("AddV2", variance, node.attrs["epsilon"])), scale)
     centred = k.op("Sub", k.cast(x, DType.float32), mean)
     return [k.op("AddV2", k.op("Mul", centred, factor), offset)] * count
+
+
+@RULES("BatchNormWithGlobalNormalization")
+def first_batch_norm(k: Fitter, node: Node) -> Result:
+    x, mean, variance, offset, scale = node.inputs
+    scale = scale if node.attrs["scale_after_normalization"] else k.op("OnesLike", scale)
+    attrs = {"epsilon": node.attrs["variance_epsilon"], "is_training": False}
+    return k.op("FusedBatchNorm", x, scale, offset, mean, variance, **attrs)

@@ -1,5 +1,7 @@
 """TensorFlow.js's own ops, and fused ops, in plain TensorFlow ops."""
 
+import math
+
 from unfreeze.graph.ir import Node, Ref
 from unfreeze_export.fitting.kit import Unfit
 from unfreeze_export.fitting.rules import Fitter, Result, Rules
@@ -34,10 +36,16 @@ def _fused_step(k: Fitter, node: Node, step: str, y: Ref, extras: list[Ref]) -> 
             return y
         case "BiasAdd" if k[extras[0]].rank in (1, None):
             return k.op("BiasAdd", y, extras.pop(0), data_format=layout)
-        case "BiasAdd" | "Add":
-            return k.op("AddV2", y, extras.pop(0))
-        case "Prelu":
-            return k.op("Prelu", y, extras.pop(0))
+        case "BiasAdd" | "Add" | "Prelu":
+            extra = extras.pop(0)
+            if layout == "NCHW" and k.rank(extra) == 1:
+                extra = k.with_rank(extra, 3, axis=-1)
+            return k.op("Prelu" if step == "Prelu" else "AddV2", y, extra)
+        case "GeluExact":
+            return _gelu(k, y, k.op("Erf", k.op("Mul", y, math.sqrt(0.5))))
+        case "GeluApproximate":
+            cubic = k.op("Mul", y, k.op("AddV2", k.op("Mul", k.op("Square", y), 0.044715), 1))
+            return _gelu(k, y, k.op("Tanh", k.op("Mul", cubic, math.sqrt(2 / math.pi))))
         case "LeakyRelu":
             return k.op(step, y, alpha=node.attrs.get("leakyrelu_alpha", 0.2))
         case "Relu" | "Relu6" | "Elu" | "Sigmoid" | "Tanh":
@@ -46,6 +54,10 @@ def _fused_step(k: Fitter, node: Node, step: str, y: Ref, extras: list[Ref]) -> 
             norm = {"epsilon": node.attrs["epsilon"], "data_format": layout, "is_training": False}
             return k.op(step, y, *(extras.pop(0) for _ in range(4)), **norm)
     raise Unfit(f"it fuses {step}")
+
+
+def _gelu(k: Fitter, x: Ref, gate: Ref) -> Ref:
+    return k.op("Mul", k.op("Mul", x, 0.5), k.op("AddV2", gate, 1))
 
 
 @PRELU("Prelu")

@@ -31,8 +31,23 @@ def integer_mean(k: Fitter, node: Node) -> Result:
     if node.attrs["T"] != DType.int32:
         return None
     dims = k.dims(x)
-    count = k.product([dims[axis] for axis in k.ints(axes)])
-    return k.op("TruncateDiv", k.again(node, op="Sum")[0], k.tensor(count))
+    count = k.op("Maximum", k.tensor(k.product([dims[axis] for axis in k.ints(axes)])), 1)
+    # Quotients and remainders are summed apart, since the plain sum may overflow.
+    whole, rest = (
+        k.again(node, k.op(op, x, count), axes, op="Sum")[0] for op in ("TruncateDiv", "TruncateMod")
+    )
+    floor = k.op("AddV2", whole, k.op("FloorDiv", rest, count))
+    rounds_up = k.op("LogicalAnd", k.op("Less", floor, 0), k.op("NotEqual", k.op("FloorMod", rest, count), 0))
+    return k.op("AddV2", floor, k.cast(rounds_up, DType.int32))
+
+
+@RULES("DenseBincount")
+def presence(k: Fitter, node: Node) -> Result:
+    ids, size, _ = node.inputs
+    if not node.attrs["binary_output"]:
+        return None
+    counts = k.op(node.op, ids, size, np.zeros(0, node.attrs["T"].numpy), T=node.attrs["T"])
+    return k.op("Minimum", counts, 1)
 
 
 @RULES("Prod")

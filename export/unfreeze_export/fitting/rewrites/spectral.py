@@ -37,6 +37,15 @@ def inverse_real_transform(k: Fitter, node: Node) -> Result:
     return k.op("Real", k.op("IFFT", k.op("Complex", real, k.op("Mul", imaginary, signs))))
 
 
+@RULES("Complex")
+def broadcast_parts(k: Fitter, node: Node) -> Result:
+    real, imaginary = node.inputs
+    if k.legacy or k[real].shape == k[imaginary].shape:
+        return None
+    zero = k.op("AddV2", k.op("ZerosLike", real), k.op("ZerosLike", imaginary))
+    return k.op("Complex", k.op("AddV2", real, zero), k.op("AddV2", imaginary, zero))
+
+
 @RULES("Conj", "Angle")
 def of_parts(k: Fitter, node: Node) -> Result:
     real, imaginary = _parts(k, node.inputs[0])
