@@ -6,21 +6,25 @@ by running it, so several kinds are tried.
 
 import itertools
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from unfreeze.errors import ExecutionError, ExportError, InputError
+from unfreeze.graph.context import Cancellation
 from unfreeze.graph.dtypes import COMPLEX, FLOATING, INTEGER, Array, DType, string_array
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.inference import infer
 from unfreeze.graph.ir import Graph, Ref
 from unfreeze.graph.shapes import Dims, Shape, is_known
 from unfreeze.graph.tensor import Tensor
-from unfreeze.graph.traversal import all_nodes
+from unfreeze.graph.traversal import NEXT_ITERATIONS, all_nodes
+from unfreeze.runtime.steps import Stopped
 
 Values = dict[str, Array]
+Run = Callable[[Values, Cancellation], Values]
 
 _LAYOUTS = ((2, 32), (3, 7), (1, 64), (1, 128), (1, 224), (1, 256), (1, 1), (2, 2), (1, 512), (1, 16000))
 """The size to prefer for an open first axis, and for the other open axes."""
@@ -30,6 +34,10 @@ _FEW_ELEMENTS = 1 << 16
 """Inputs up to this size are cheap to run, so the model is tried on several."""
 _TRIALS = 3
 _MOST_DULL_TRIALS = 5
+_LOOPS = NEXT_ITERATIONS | {"While", "StatelessWhile"}
+_FIRST_PATIENCE = 2.0
+"""In seconds."""
+_MOST_STOPS = 4
 
 
 @dataclass(frozen=True)
@@ -64,42 +72,69 @@ class NoValidInputs(ExportError):
     """No made-up input works."""
 
 
-def seeded_trials(
-    graph: Graph, names: Sequence[str], run: Callable[[Values], Values], *helpers: Graph
-) -> list[Trial]:
-    """Call `run` until it has worked on a few inputs. `helpers` are other graphs that may hold a vocabulary."""
+def seeded_trials(graph: Graph, names: Sequence[str], run: Run, *helpers: Graph) -> list[Trial]:
+    """Call `run` until it has worked on a few inputs. `helpers` are graphs that may hold a vocabulary."""
     facts = infer(graph)
     declared = [facts[Ref(name)] for name in graph.inputs]
     constants = _constants(graph, *helpers)
     words = _vocabulary(constants)
     rng = np.random.default_rng(0)
-    good: list[Trial] = []
-    dull: list[Trial] = []
+    attempts = _Attempts(run, has_loops=any(node.op in _LOOPS for node in all_nodes(graph)))
     failed: set[tuple[tuple[Dims, ...], _Style]] = set()
-    reason = "no sizes fit the graph"
     for shapes in _SizeSearch(graph, declared, len(facts.problems), constants).layouts():
-        for style in _STYLES[len(good) :] + _STYLES[: len(good)]:
-            if (shapes, style) in failed or len(dull) >= _MOST_DULL_TRIALS:
+        done = len(attempts.good)
+        for style in _STYLES[done:] + _STYLES[:done]:
+            if (shapes, style) in failed or attempts.are_spent:
                 continue
             values = (_values(f.dtype, s, style, words, rng) for f, s in zip(declared, shapes, strict=True))
-            inputs = dict(zip(names, values, strict=True))
-            try:
-                trial = Trial(inputs, run(inputs))
-            except (ExecutionError, InputError) as error:
-                reason = reason if failed else str(error)
-            else:
-                (dull if trial.dull_outputs else good).append(trial)
-                if not trial.dull_outputs:
-                    break
+            if attempts.make(dict(zip(names, values, strict=True))):
+                break
             failed.add((shapes, style))
         is_cheap = 0 < sum(map(math.prod, shapes)) <= _FEW_ELEMENTS
-        if len(good) >= (_TRIALS if is_cheap else 1) or len(dull) >= _MOST_DULL_TRIALS:
+        if len(attempts.good) >= (_TRIALS if is_cheap else 1) or attempts.are_spent:
             break
-    usable = good or [t for t in dull if any(_finite(value).any() for value in t.outputs.values())]
-    if not usable:
-        reason = "every output was empty or not finite" if dull else reason
+    return attempts.best()
+
+
+class _Attempts:
+    """Runs the model, and keeps what came of it."""
+
+    def __init__(self, run: Run, *, has_loops: bool) -> None:
+        self.good: list[Trial] = []
+        self._dull: list[Trial] = []
+        self._run = run
+        self._has_loops = has_loops
+        self._stopped = 0
+        self._reasons: list[str] = []
+
+    @property
+    def are_spent(self) -> bool:
+        return len(self._dull) >= _MOST_DULL_TRIALS or self._stopped > (1 if self.good else _MOST_STOPS)
+
+    def make(self, inputs: Values) -> bool:
+        """A loop may never end on a made-up input, so it is stopped: later each time, as it may be just slow."""
+        cancellation = Cancellation()
+        timer = threading.Timer(_FIRST_PATIENCE * 2**self._stopped, cancellation.cancel)
+        if self._has_loops:
+            timer.start()
+        try:
+            trial = Trial(inputs, self._run(inputs, cancellation))
+        except (ExecutionError, InputError, Stopped) as error:
+            self._stopped += cancellation.cancelled
+            self._reasons.append("a loop does not end" if cancellation.cancelled else str(error))
+            return False
+        finally:
+            timer.cancel()
+        (self._dull if trial.dull_outputs else self.good).append(trial)
+        return not trial.dull_outputs
+
+    def best(self) -> list[Trial]:
+        usable = self.good or [t for t in self._dull if any(_finite(x).any() for x in t.outputs.values())]
+        if usable:
+            return usable
+        reasons = ["every output was empty or not finite"] if self._dull else self._reasons
+        reason = next(iter(reasons), "no sizes fit the graph")
         raise NoValidInputs(f"The model does not run on any input that could be made up for it: {reason}")
-    return usable
 
 
 def _finite(value: Array) -> Array:

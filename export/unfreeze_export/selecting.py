@@ -7,6 +7,7 @@ from typing import Any
 from unfreeze.errors import InputError, listed
 from unfreeze.graph import shapes
 from unfreeze.graph.bundle import PLACEHOLDERS, Signature, TensorInfo
+from unfreeze.graph.context import Cancellation
 from unfreeze.graph.dtypes import Array
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.inference import infer
@@ -38,8 +39,8 @@ class Selection:
         feeds = dict(zip(self.route.feeds, self.inputs.values(), strict=True))
         return self.runner.frozen(feeds, self.route.fetches, any_op=True)
 
-    def run(self, values: Mapping[str, Any]) -> dict[str, Array]:
-        results = self.route.run(self.runner, [values[name] for name in self.inputs])
+    def run(self, values: Mapping[str, Any], cancellation: Cancellation | None = None) -> dict[str, Array]:
+        results = self.route.run(self.runner, [values[name] for name in self.inputs], cancellation)
         return dict(zip(self.outputs, results, strict=True))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 import unfreeze
 from unfreeze.errors import ExportError, UnfreezeError, listed
+from unfreeze.graph.context import Cancellation
 from unfreeze.graph.dtypes import DType, string_array, to_text
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.inference import infer
@@ -46,8 +47,8 @@ def source_trials(selection: Selection, sample: Sample | None) -> list[Trial]:
 def fitted_trials(selection: Selection, fitted: Fitted, sample: Sample | None) -> list[Trial]:
     """Inputs for the artifact, each with the source's outputs for what they mean."""
 
-    def run(inputs: Values) -> Values:
-        return selection.run(fitted.source_inputs(inputs))
+    def run(inputs: Values, cancellation: Cancellation | None = None) -> Values:
+        return selection.run(fitted.source_inputs(inputs), cancellation)
 
     if sample is None:
         try:
