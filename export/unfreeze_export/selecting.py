@@ -17,18 +17,21 @@ from unfreeze.graph.traversal import ancestors
 from unfreeze.model import FrozenModel, runner_of
 from unfreeze.passes.cut import cut
 from unfreeze.runtime.inputs import Feed
-from unfreeze.runtime.routes import Request, Route, choose_signature, find_route, resolve
+from unfreeze.runtime.routes import Request, Route, Router, choose_signature, resolve
 from unfreeze.runtime.runner import Runner
 from unfreeze_export.settings import Choice
 
 
 @dataclass(frozen=True)
 class Selection:
-    runner: Runner
     route: Route
     inputs: Mapping[str, Fact]
     """By the names that the user knows, in the order of `route.feeds`."""
     notes: Sequence[str]
+
+    @property
+    def runner(self) -> Runner:
+        return self.route.runner
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -40,8 +43,7 @@ class Selection:
         return self.runner.frozen(feeds, self.route.fetches, any_op=True)
 
     def run(self, values: Mapping[str, Any], cancellation: Cancellation | None = None) -> dict[str, Array]:
-        results = self.route.run(self.runner, [values[name] for name in self.inputs], cancellation)
-        return dict(zip(self.outputs, results, strict=True))
+        return self.route.named(self.route.run([values[name] for name in self.inputs], cancellation))
 
 
 def select(model: FrozenModel, choice: Choice) -> Selection:
@@ -51,7 +53,7 @@ def select(model: FrozenModel, choice: Choice) -> Selection:
     names, notes = choice.inputs, []
     if names is None:
         names, notes = _default_inputs(runner.bundle.graph, signature, outputs)
-    route = find_route(runner, Request(tuple(names), outputs, choice.signature))
+    route = Router(runner).route(Request(tuple(names), outputs, choice.signature))
     if not route.names:
         raise InputError("There are no outputs; name some with --outputs.")
     given = _given_shapes(choice, names, list(route.feeds), runner.bundle.graph, signature)
@@ -59,7 +61,7 @@ def select(model: FrozenModel, choice: Choice) -> Selection:
         name: _input_fact(runner, name, ref, signature.inputs.get(name), given.get(ref))
         for name, ref in zip(names, route.feeds, strict=True)
     }
-    return Selection(runner, route, inputs, notes)
+    return Selection(route, inputs, notes)
 
 
 def converted(values: Mapping[str, Any], inputs: Mapping[str, Fact]) -> dict[str, Array]:
