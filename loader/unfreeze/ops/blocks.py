@@ -32,6 +32,13 @@ def _check_blocks(shape: Dims, blocks: Dims) -> None:
         raise ValueError(f"blocks of {list(blocks)} do not fit a tensor of shape {shapes.show(shape)}")
 
 
+def _untouched(shape: Shape, blocks: Shape) -> Shape:
+    """What is left to know without the blocks' sizes: the axes after them."""
+    if shape is None or blocks is None:
+        return same_rank(shape)
+    return tuple(size if axis > len(blocks) else UNKNOWN for axis, size in enumerate(shape))
+
+
 def _margins(amounts: Fact, count: int) -> list[int | None]:
     """How much is added to or cut from each axis, at both ends together."""
     values = known_ints(amounts, 2 * count)
@@ -41,7 +48,7 @@ def _margins(amounts: Fact, count: int) -> list[int | None]:
 def _to_batch_shape(x: Fact, block_shape: Fact, paddings: Fact) -> Shape:
     blocks = block_shape.as_shape()
     if x.shape is None or not shapes.is_known(blocks):
-        return same_rank(x.shape)
+        return _untouched(x.shape, blocks)
     _check_blocks(x.shape, blocks)
     spatial = [
         UNKNOWN if size == UNKNOWN or margin is None else _over(size + margin, block)
@@ -71,7 +78,7 @@ def space_to_batch_nd(x: Array, block_shape: Array, paddings: Array) -> Array:
 def _to_space_shape(x: Fact, block_shape: Fact, crops: Fact) -> Shape:
     blocks = block_shape.as_shape()
     if x.shape is None or not shapes.is_known(blocks):
-        return same_rank(x.shape)
+        return _untouched(x.shape, blocks)
     _check_blocks(x.shape, blocks)
     spatial = [
         UNKNOWN if size == UNKNOWN or margin is None else _cropped(size * block, margin)

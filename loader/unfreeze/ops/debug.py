@@ -93,12 +93,18 @@ def print_v2(text: Array, *, output_stream: str) -> None:
     _log(to_text(text.item()))
 
 
-def _element(value: Any, is_nested: bool) -> str:
+def _element(x: Array) -> str:
+    value = x.item()
     if isinstance(value, bytes):
-        return f'"{_escaped(value)}"' if is_nested else to_text(value)
+        return f'"{_escaped(value)}"'
     if isinstance(value, complex):
         return f"({value.real:g},{value.imag:g})"
-    return f"{value:g}" if isinstance(value, float) else str(int(value))
+    if isinstance(value, int):
+        return str(int(value))
+    # The short form, unless it would read back as another number.
+    kind, digits, exact = (np.float64, 15, 17) if x.dtype == np.float64 else (np.float32, 6, 9)
+    short = f"{value:.{digits}g}"
+    return short if kind(short) == value else f"{value:.{exact}g}"
 
 
 def _escaped(text: bytes) -> str:
@@ -111,7 +117,7 @@ def _escaped(text: bytes) -> str:
 def _formatted(x: Array, edge: int, depth: int = 0) -> str:
     """Nested brackets, with `edge` items at each end of an axis."""
     if not x.ndim:
-        return _element(x.item(), depth > 0)
+        return _element(x)
     is_cut = 0 <= 2 * edge < len(x)
     shown = [*range(edge), None, *range(len(x) - edge, len(x))] if is_cut else range(len(x))
     gap = "\n" * (x.ndim - 1) + " " * (depth + 1) if x.ndim > 1 else " "

@@ -38,8 +38,8 @@ class TensorList:
         return TensorList(self.dtype, self.element_shape, length, self.capacity, written)
 
     def resized(self, length: int) -> TensorList:
-        written = self.written
-        for index in range(length, self.length):
+        written, dropped = self.written, range(length, self.length)
+        for index in dropped if len(dropped) <= len(written) else [i for i in written if i >= length]:
             written = written.discard(index)
         return replace(self, length=length, written=written)
 

@@ -131,7 +131,7 @@ def ragged_to_sparse(nested_splits: list[Array], values: Array) -> tuple[Array, 
 
 
 def _range_shapes(*bounds: Fact) -> list[Shape]:
-    rows = max(leading(bound.shape) for bound in bounds)
+    rows = max((leading(bound.shape) for bound in bounds if bound.shape != ()), default=1)
     return [(UNKNOWN if rows == UNKNOWN else rows + 1,), vector()]
 
 

@@ -30,19 +30,24 @@ def each(function: Callable[..., Any], *arrays: Array) -> Array:
     return np.fromiter(results, object, arrays[0].size).reshape(arrays[0].shape)
 
 
-def characters(text: bytes) -> list[bytes]:
+def _characters(text: bytes) -> list[bytes]:
     """The bytes of each UTF-8 character."""
     return re.findall(rb"(?s).[\x80-\xbf]*", text)
 
 
+def _unicode(text: bytes) -> str:
+    """As TensorFlow hands it to ICU, which stops at a NUL."""
+    return text.partition(b"\0")[0].decode(errors="replace")
+
+
 @string_map("StringLower", attrs=[_ENCODING])
 def lower(x: Array, *, encoding: str) -> Array:
-    return each((lambda text: text.decode(errors="replace").lower().encode()) if encoding else bytes.lower, x)
+    return each((lambda text: _unicode(text).lower().encode()) if encoding else bytes.lower, x)
 
 
 @string_map("StringUpper", attrs=[_ENCODING])
 def upper(x: Array, *, encoding: str) -> Array:
-    return each((lambda text: text.decode(errors="replace").upper().encode()) if encoding else bytes.upper, x)
+    return each((lambda text: _unicode(text).upper().encode()) if encoding else bytes.upper, x)
 
 
 @string_map("StringStrip")
@@ -71,7 +76,11 @@ def substr(x: Array, positions: Array, lengths: Array, *, unit: str) -> Array:
     def cut(text: bytes, position: int, count: int) -> bytes:
         if unit == "BYTE":
             return text[span(len(text), position, count)]
-        parts = characters(text)
+        if position < 0 and count < 0:
+            raise NotImplementedError(
+                "a negative length from a negative position in UTF-8 is not implemented"
+            )
+        parts = _characters(text)
         return b"".join(parts[span(len(parts), position, max(count, 0))])
 
     shapes.merge(positions.shape, lengths.shape)

@@ -205,7 +205,7 @@ def _column(lines: list[bytes], index: int, dtype: DType, delimiter: bytes, offs
     if dtype is DType.string:
         return np.array(fields, object)
     numbers = np.array([parse_number(field, dtype) for field in fields], dtype.numpy)
-    return numbers + offset if numbers.dtype.kind == "i" else numbers
+    return numbers + offset if dtype is DType.int32 else numbers  # TensorFlow does not move other types
 
 
 def _lines(text: bytes, count: int) -> list[bytes]:

@@ -121,14 +121,13 @@ def write(handle: TensorArray, index: Array, value: Array, flow: Array) -> Array
 
 
 def _scatter_fact(handle: Fact, indices: Fact, value: Fact, flow: Fact) -> Fact:
-    # With no rows nothing is written, so the array learns the shape here too: see `scatter`.
     return _flow_fact(flow, trailing(value.shape))
 
 
 @_writes("TensorArrayScatterV3", inputs=[_HANDLE, "indices: int32", "value: T", _FLOW], shape=_scatter_fact)
 def scatter(handle: TensorArray, indices: Array, value: Array, flow: Array) -> Array:
     check_shape(indices, [len(value)], "the indices")
-    if handle.is_uniform:
+    if handle.is_uniform:  # even with no rows, so that what inference said stays true
         handle.element_shape = shapes.merge(handle.element_shape, value.shape[1:])
     handle.write(zip(indices.tolist(), rows(value), strict=True))
     return flow
