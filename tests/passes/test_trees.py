@@ -7,6 +7,7 @@ from tests.ops.boosted_trees.ensembles import (
     BUCKETS,
     MIXED,
     MIXED_LOGITS,
+    category,
     ensemble_draft,
     leaf,
     serialized,
@@ -119,3 +120,39 @@ def test_expanded_estimators_give_what_tensorflow_gave(corpus, name):
             case.inputs(recorded), list(recorded["outputs"]), signature=key
         ).items():
             assert case.mismatch(recorded, output, value) is None
+
+
+def random_tree(random, width):
+    nodes, waiting = [], 1
+    while waiting:
+        child = len(nodes) + waiting
+        if child < 30 and random.random() < 0.75:
+            kind = category if random.random() < 0.5 else split
+            nodes.append(kind(int(random.integers(2)), int(random.integers(-1, 5)), child, child + 1))
+            waiting += 1
+        else:
+            nodes.append(leaf(*random.integers(-2, 3, width).tolist()))
+            waiting -= 1
+    return nodes
+
+
+def walk(nodes, example):
+    node = nodes[0]
+    while "leaf" not in node:
+        (rule,) = node.values()
+        bucket = example[rule["feature_id"]]
+        goes_left = bucket == rule["value"] if "value" in rule else bucket <= rule["threshold"]
+        node = nodes[rule["left_id" if goes_left else "right_id"]]
+    return node["leaf"]["vector"]["value"] if "vector" in node["leaf"] else [node["leaf"]["scalar"]]
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_random_trees_agree_with_a_plain_walk(width, engine):
+    random = np.random.default_rng(width)
+    trees = [random_tree(random, width) for _ in range(100)]
+    examples = np.array([(a, b) for a in range(-2, 7) for b in range(-2, 7)], np.int32)
+    expected = np.sum([[walk(tree, example) for example in examples] for tree in trees], axis=0).tolist()
+    model, graph = loaded(serialized(*trees), width, engine)
+    feeds = dict(zip(BUCKETS, examples.T, strict=True))
+    assert model.run(feeds, ["logits"])["logits"].tolist() == expected
+    assert run(expand_trees(graph, runner_of(model).resources), feeds).tolist() == expected

@@ -72,7 +72,7 @@ class _Examples:
 
     def ragged(self, key: bytes, dtype: DType) -> tuple[Array, Array]:
         values, counts, _ = self._column(key, dtype)
-        return values, np.insert(counts.cumsum(), 0, 0)
+        return values, counts[:0] if self._is_single else np.insert(counts.cumsum(), 0, 0)
 
     def dense(self, key: bytes, dtype: DType, shape: Dims, default: Array) -> Array:
         fill = _padded if UNKNOWN in shape else _fixed
@@ -156,13 +156,11 @@ def _result_shapes(serialized: Fact, *_: Any, attrs: Mapping[str, Any]) -> list[
     if batch is not None and len(batch) > 1:
         raise ValueError(f"the examples must be a scalar or a vector, not of shape {shapes.show(batch)}")
     rank = UNKNOWN if batch is None else len(batch) + 1
-    rows = shapes.size_of(batch)
     sparse: list[Shape] = [(UNKNOWN, rank), (UNKNOWN,), (rank,)]
-    ragged: list[Shape] = [(UNKNOWN,), (UNKNOWN if rows < 0 else rows + 1,)]
     return [
         *(shape for shape in sparse for _ in attrs["sparse_types"]),
         *(None if batch is None else (*batch, *shape) for shape in _dense_shapes(attrs)),
-        *(shape for shape in ragged for _ in attrs.get("ragged_value_types", ())),
+        *[(UNKNOWN,)] * (2 * len(attrs.get("ragged_value_types", ()))),
     ]
 
 

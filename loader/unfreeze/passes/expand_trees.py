@@ -34,7 +34,7 @@ def _rule(draft: Draft, node: Node) -> Ref | list[Ref] | None:
         forest = forest_of_attrs(node.attrs)
         if forest.depth > _MOST_LEVELS:
             raise UnsupportedOpError(
-                f"Node {node.name!r} has a tree {forest.depth} levels deep; at most {_MOST_LEVELS} can be exported."
+                f"Node {node.name!r} has a tree {forest.depth} deep; export takes at most {_MOST_LEVELS}."
             )
         return _predict(draft, forest, node.inputs)
     if node.op == "BoostedTreesBucketize":
