@@ -1,7 +1,7 @@
 """Ops on the diagonals and bands of matrices."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Band(NamedTuple):
     def packed_shape(self) -> Dims:
         return (self.longest,) if self.low == self.high else (self.high - self.low + 1, self.longest)
 
-    def places(self, align: str) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    def places(self, align: str) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """The indices of each of its elements: in the matrix, and when packed."""
         offsets = np.arange(self.columns) - np.arange(self.rows)[:, None]
         row, column = np.nonzero((self.low <= offsets) & (offsets <= self.high))
@@ -52,7 +52,7 @@ class Band(NamedTuple):
         length = np.minimum(self.rows + np.minimum(d, 0), self.columns - np.maximum(d, 0))
         is_right = ((d < 0) | above) & ((d > 0) | below)
         along = np.minimum(row, column) + is_right * (self.longest - length)
-        return (row, column), (along,) if self.low == self.high else (self.high - d, along)
+        return (..., row, column), (..., along) if self.low == self.high else (..., self.high - d, along)
 
 
 def _bounds(k: Array) -> tuple[int, int]:
@@ -87,7 +87,7 @@ def matrix_diag_part(
     band = Band.of(k, x.shape)
     result = _blank(x.shape[:-2] + band.packed_shape, x, padding)
     in_matrix, packed = band.places(align)
-    result[..., *packed] = x[..., *in_matrix]
+    result[packed] = x[in_matrix]
     return result
 
 
@@ -106,7 +106,7 @@ def matrix_set_diag(x: Array, diagonal: Array, k: Array = _MAIN, *, align: str =
     check_shape(diagonal, x.shape[:-2] + band.packed_shape, "the diagonal")
     in_matrix, packed = band.places(align)
     result = x.copy()
-    result[..., *in_matrix] = diagonal[..., *packed]
+    result[in_matrix] = diagonal[packed]
     return result
 
 
@@ -122,7 +122,8 @@ def _unpacked_shape(packed: Dims, k: Array, rows: int, columns: int) -> Dims:
 
 
 def _matrix_diag_shape(diagonal: Fact, *given: Fact) -> Shape:
-    k, rows, columns = (given[0].value, *map(known_int, given[1:3])) if given else (_MAIN, UNKNOWN, UNKNOWN)
+    k = given[0].value if given else _MAIN
+    rows, columns = map(known_int, given[1:3]) if given else (UNKNOWN, UNKNOWN)
     if diagonal.shape is None or k is None or rows is None or columns is None:
         return None
     return _unpacked_shape(diagonal.shape, k, rows, columns)

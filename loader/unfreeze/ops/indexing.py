@@ -65,6 +65,11 @@ def known_ints(fact: Fact, count: int) -> list[int | None]:
     return [None] * count if values is None else values
 
 
+def held_shape(handle: Fact) -> Shape:
+    """The shape of each element of a list, a TensorArray or a table."""
+    return None if handle.element is None else handle.element.shape
+
+
 def same_rank(shape: Shape) -> Shape:
     return None if shape is None else (UNKNOWN,) * len(shape)
 

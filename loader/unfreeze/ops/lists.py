@@ -10,6 +10,7 @@ from unfreeze.graph.shapes import UNKNOWN, Shape
 from unfreeze.ops.common import scalar, vector
 from unfreeze.ops.indexing import (
     check_shape,
+    held_shape,
     ints_of,
     rows_by_length,
     sizes_of,
@@ -37,7 +38,7 @@ def _holding(shape: Shape, dtype: DType | None) -> Fact:
 
 
 def _element_shape(handle: Fact, declared: Fact | None = None) -> Shape:
-    return shapes.merge(handle.element and handle.element.shape, declared and declared.as_shape())
+    return shapes.merge(held_shape(handle), declared.as_shape() if declared else None)
 
 
 def _new_fact(element_shape: Fact, _: Fact, *, element_dtype: DType) -> Fact:
@@ -242,7 +243,9 @@ def stack(handle: TensorList, element_shape: Array, *, element_dtype: DType, num
 
 
 def _concat_shapes(handle: Fact, declared: Fact | None = None, _: Fact | None = None) -> list[Shape]:
-    inner = shapes.merge(trailing(_element_shape(handle)), trailing(declared and declared.as_shape()))
+    inner = shapes.merge(
+        trailing(_element_shape(handle)), trailing(declared.as_shape() if declared else None)
+    )
     return [with_axis(inner, 0, UNKNOWN), vector()]
 
 

@@ -1,4 +1,4 @@
-"""Lookup tables. TensorFlow 1's ops declare the handle as a string reference; it is the `Table` all the same."""
+"""Lookup tables. The older ops declare the handle as a string reference; it is the `Table` all the same."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ from unfreeze.graph.registry import F, op
 from unfreeze.graph.shapes import UNKNOWN, Dims, Shape
 from unfreeze.ops.common import scalar, vector
 from unfreeze.ops.files import read_file
-from unfreeze.ops.indexing import check_shape, with_axis
+from unfreeze.ops.indexing import check_shape, held_shape, with_axis
 from unfreeze.ops.string_conversion import parse_number
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
@@ -146,7 +146,7 @@ def _table_op(name: str, inputs: list[str], **rest: Any) -> Callable[[F], F]:
 
 
 def _find_shape(table: Fact, keys: Fact, default: Fact) -> Shape:
-    each = () if default.shape == () else table.element and table.element.shape
+    each = () if default.shape == () else held_shape(table)
     return None if keys.shape is None or each is None else keys.shape + each
 
 
@@ -184,7 +184,7 @@ def size(table: Table) -> int:
     [],
     outputs=["keys: Tkeys", "values: Tvalues"],
     attrs=["Tkeys: type", "Tvalues: type"],
-    shape=lambda table: [vector(), with_axis(table.element and table.element.shape, 0, UNKNOWN)],
+    shape=lambda table: [vector(), with_axis(held_shape(table), 0, UNKNOWN)],
 )
 def export(table: Table, *, Tkeys: DType, Tvalues: DType) -> tuple[Array, Array]:
     if (Tkeys, Tvalues) != (table.key_dtype, table.value_dtype):

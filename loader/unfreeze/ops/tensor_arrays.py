@@ -16,7 +16,15 @@ from unfreeze.graph.facts import Fact
 from unfreeze.graph.registry import op
 from unfreeze.graph.shapes import UNKNOWN, Shape
 from unfreeze.ops.common import scalar, vector
-from unfreeze.ops.indexing import check_shape, ints_of, rows_by_length, sizes_of, trailing, with_axis
+from unfreeze.ops.indexing import (
+    check_shape,
+    held_shape,
+    ints_of,
+    rows_by_length,
+    sizes_of,
+    trailing,
+    with_axis,
+)
 from unfreeze.ops.list_values import blank_of, rows
 
 
@@ -72,7 +80,7 @@ def _flow_fact(flow: Fact, written: Shape) -> Fact:
 
 
 def _element_shape(handle: Fact, flow: Fact) -> Shape:
-    return shapes.merge(handle.element and handle.element.shape, flow.element and flow.element.shape)
+    return shapes.merge(held_shape(handle), held_shape(flow))
 
 
 _array_op = functools.partial(op, dynamic=True, stateful=True)

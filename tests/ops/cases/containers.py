@@ -87,7 +87,7 @@ def split_list(tf, ops, x, lengths):
     ]
 
 
-READ = "TensorListFromTensor TensorListGetItem TensorListGather TensorListLength TensorListElementShape TensorListStack"
+READ = "TensorListFromTensor TensorListGetItem TensorListGather TensorListLength TensorListElementShape"
 WRITE = "TensorListSetItem TensorListReserve"
 PUSH = "TensorListPushBack EmptyTensorList TensorListPopBack TensorListResize"
 SCATTER = "TensorListScatter TensorListScatterV2 TensorListScatterIntoExistingList"
