@@ -29,6 +29,7 @@ def read(entries, *shards):
     ("weight", "data", "expected"),
     [
         (entry("float32", [1, 2]), struct.pack("<2f", 1.5, -2), [[1.5, -2]]),
+        (entry("int32", [1.0]), struct.pack("<i", 5), [5]),
         (entry("int32", []), struct.pack("<i", -7), -7),
         (entry("bool", [3]), b"\0\1\2", [False, True, True]),
         (entry("complex64", [1]), struct.pack("<2f", 1, 2), [1 + 2j]),
@@ -92,6 +93,7 @@ def test_wrong_sizes(weight, shards, message):
         entry(["float32"], [1]),
         entry("float32", [-1]),
         entry("float32", [True]),
+        entry("float32", [1.5]),
         entry("float32", [1] * 65),
         entry("float32", None),
         entry("bool", [1], stored="uint8", scale=1, min=0),

@@ -59,6 +59,7 @@ async def test_weights_that_start_like_gzip(publish):
         ("model.json", PAGE, "is an HTML page"),
         ("model.json", POINTER, "is a Git LFS pointer"),
         ("model.json", b"", "is empty"),
+        ("model.json", b"// exported\n{}", "is not valid JSON"),
         ("model.json", b'{"modelTopology": {"no', "is not valid JSON.*line 1"),
         ("model.json", '{"é": 1}'.encode("cp1252"), "is not valid UTF-8 at byte 2"),
         ("model.json", b'{"name": "package"}', "not a TensorFlow.js model"),

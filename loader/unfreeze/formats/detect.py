@@ -48,7 +48,8 @@ _PATTERNS = {
     Kind.SAVED_MODEL: rb"\x08\x01\x12|" + _BOM + rb"\s*(saved_model_schema_version\s*:|meta_graphs\s*\{)",
     Kind.ONNX: rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
     # A binary GraphDef may start with a newline and a brace too, but then comes the tag of a node's op.
-    Kind.JSON: rb"(?!\n[^\0]*\x12)(\xef\xbb\xbf|\xff\xfe|(\0\0)?\xfe\xff)?[\s\0]*[{\[]",
+    Kind.JSON: rb"(?!\n[^\0]*\x12)(\xef\xbb\xbf|\xff\xfe|(\0\0)?\xfe\xff)?[\s\0]*"
+    rb"([{\[]|/[/*]|```)",  # with a comment or a fence before it, the JSON parser's error is the clearest
 }
 _NOT_UPLOADED = "The host may answer unknown paths with its index page, or ask to sign in"
 _ADVICE = {
@@ -58,7 +59,7 @@ _ADVICE = {
     Kind.LFS: "Run `git lfs pull`, or use the host's address for the file's content.",
     Kind.TFLITE: "Run it with LiteRT, or give the model that it was converted from.",
     Kind.ONNX: "Run it with ONNX Runtime, or give the model that it was converted from.",
-    Kind.CHECKPOINT: "A checkpoint has variables but no signature to run; give the SavedModel or a frozen graph.",
+    Kind.CHECKPOINT: "A checkpoint has only variables; give the SavedModel or a frozen graph.",
     Kind.PICKLE: "Pickles are never loaded; give a TensorFlow.js, TensorFlow or Keras model.",
     Kind.NUMPY: "Give a TensorFlow.js, TensorFlow or Keras model.",
 }

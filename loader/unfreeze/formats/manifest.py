@@ -145,7 +145,7 @@ def _check_order(shards: tuple[Shard, ...]) -> None:
 
 
 def _is_size(value: Any) -> bool:
-    return type(value) is int and 0 <= value < 1 << 63
+    return type(value) in (int, float) and 0 <= value < 1 << 63 and value == int(value)
 
 
 def _weight(entry: Any) -> Weight:
@@ -156,15 +156,15 @@ def _weight(entry: Any) -> Weight:
         raise ValueError(f"the weight {name!r} has the dtype {dtype!r}, which is none of {listed(_STORED)}")
     if not isinstance(shape, list) or len(shape) > _MOST_AXES or not all(map(_is_size, shape)):
         raise ValueError(f"the shape of the weight {name!r} must be a list of sizes, not {shape!r:.80}")
-    quantization = entry.get("quantization")
+    dims, quantization = tuple(map(int, shape)), entry.get("quantization")
     if quantization is None:
-        return Weight(name, DType(dtype), tuple(shape), np.dtype(_STORED[dtype]))
+        return Weight(name, DType(dtype), dims, np.dtype(_STORED[dtype]))
     stored = quantization.get("dtype") if isinstance(quantization, dict) else None
     allowed = {"float32": list(_QUANTIZED), "int32": ["uint8", "uint16"]}.get(dtype, [])
     if not isinstance(stored, str) or stored not in allowed:
         raise ValueError(f"the {dtype} weight {name!r} cannot be quantized as {stored!r}")
     affine = None if stored == "float16" else _affine(name, quantization)
-    return Weight(name, DType(dtype), tuple(shape), np.dtype(_QUANTIZED[stored]), affine)
+    return Weight(name, DType(dtype), dims, np.dtype(_QUANTIZED[stored]), affine)
 
 
 def _affine(name: str, quantization: dict[str, Any]) -> tuple[float, float]:

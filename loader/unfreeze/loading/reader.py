@@ -1,8 +1,6 @@
 """Reading whatever an address holds. The content decides the format."""
 
 import importlib
-
-
 import weakref
 from collections.abc import Iterable
 from pathlib import Path
@@ -173,7 +171,7 @@ class Reader:
                 manifest = await self._fetcher.read(await off_loop(file.beside, MANIFEST_NAME))
             except Missing as error:
                 raise Missing(
-                    f"{source} holds no weights, so it needs its manifest; give that as manifest_url.\n{error}"
+                    f"{source} has no weights and needs its manifest; give that as manifest_url.\n{error}"
                 ) from None
         weights = None if manifest is None else await self._weights_of(manifest)
         return await off_loop(

@@ -1,4 +1,4 @@
-"""Loading through the download cache: a model comes wholly from the host's present state, or wholly from ours."""
+"""Loading through the download cache: a model is wholly the host's present one, or wholly ours."""
 
 import hashlib
 import logging

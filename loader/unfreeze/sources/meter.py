@@ -74,8 +74,8 @@ class Meter:
         """Refuse a file of this size before it is read."""
         if self.ceiling is not None and size > self.ceiling:
             raise FormatError(
-                f"{self._source} is too long: expected at most {self._at_most} bytes, but got {size} or more.\n"
-                "It may belong to another model."
+                f"{self._source} is too long: expected at most {self._at_most} bytes, "
+                f"but got {size} or more.\nIt may belong to another model."
             )
         self._tally.claim(max(size - self._claimed, 0), self._source)
         self._claimed = max(size, self._claimed)
