@@ -16,7 +16,7 @@ from unfreeze.errors import ExecutionError, ExportError, InputError
 from unfreeze.graph.context import Cancellation
 from unfreeze.graph.dtypes import COMPLEX, FLOATING, INTEGER, Array, DType, string_array
 from unfreeze.graph.facts import Fact
-from unfreeze.graph.inference import infer
+from unfreeze.graph.inference import Facts, infer
 from unfreeze.graph.ir import Graph, Ref
 from unfreeze.graph.shapes import Dims, Shape, is_known
 from unfreeze.graph.tensor import Tensor
@@ -81,7 +81,7 @@ def seeded_trials(graph: Graph, names: Sequence[str], run: Run, *helpers: Graph)
     rng = np.random.default_rng(0)
     attempts = _Attempts(run, has_loops=any(node.op in _LOOPS for node in all_nodes(graph)))
     failed: set[tuple[tuple[Dims, ...], _Style]] = set()
-    for shapes in _SizeSearch(graph, declared, len(facts.problems), constants).layouts():
+    for shapes in _SizeSearch(graph, declared, _count_problems(graph, facts), constants).layouts():
         done = len(attempts.good)
         for style in _STYLES[done:] + _STYLES[:done]:
             if (shapes, style) in failed or attempts.are_spent:
@@ -224,4 +224,14 @@ class _SizeSearch:
 
     def _fits(self, shapes: Sequence[Shape]) -> bool:
         arguments = [Fact(fact.dtype, shape) for fact, shape in zip(self._declared, shapes, strict=True)]
-        return len(infer(self._graph, arguments).problems) <= self._problems
+        return _count_problems(self._graph, infer(self._graph, arguments)) <= self._problems
+
+
+def _count_problems(graph: Graph, facts: Facts) -> int:
+    """A condition that is not a scalar counts: it is always true, so that a loop on it would never end."""
+    conditions = [facts[node.inputs[0]] for node in graph if node.op in ("If", "StatelessIf", "LoopCond")]
+    for node in graph:
+        if node.op in ("While", "StatelessWhile") and node.name in facts.bound:
+            test = node.attrs["cond"]
+            conditions.append(infer(test, facts.inputs(node))[test.outputs[0]])
+    return len(facts.problems) + sum(bool(fact.rank) for fact in conditions)
