@@ -25,27 +25,20 @@ _BOTH = _table(
     ),
     (
         _F,
-        "Neg Square RealDiv AvgPool MaxPool Conv2D DepthwiseConv2dNative LRN FusedBatchNorm MatMul BatchMatMul",
+        "Neg Square DepthToSpace RealDiv AvgPool MaxPool Conv2D DepthwiseConv2dNative LRN FusedBatchNorm MatMul BatchMatMul",
     ),
     (_FI, "Add AddN BiasAdd Sub Mul SquaredDifference Pow Maximum Minimum Relu FloorDiv FloorMod"),
     (_FI, "Sum Max Min Mean ArgMax ArgMin TopKV2 Range ScatterNd RandomUniform"),
-    (_FI, "Conv2DBackpropInput SpaceToBatchND BatchToSpaceND DepthToSpace"),
+    (_FI, "Conv2DBackpropInput SpaceToBatchND BatchToSpaceND"),
     (_FI, "ResizeBilinear ResizeNearestNeighbor CropAndResize NonMaxSuppressionV3"),
     (_FIB, "Equal NotEqual Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot All Any"),
     (_FIB, "Cast Fill ZerosLike GatherV2 Pad PadV2 ReverseV2 Transpose Split SplitV Where"),
 )
 _MOVING = "Const Placeholder Identity Shape Size Rank Reshape ExpandDims Squeeze"
 _CUTTING = "Slice ConcatV2 Pack Unpack Tile GatherNd"
-_FRAMES = "Switch Merge Enter Exit NextIteration LoopCond Identity"
-_TENSOR_ARRAYS = (
-    "TensorArrayV3 TensorArrayReadV3 TensorArrayWriteV3 TensorArrayGatherV3 TensorArrayScatterV3 "
-    "TensorArraySizeV3 TensorArrayConcatV3"
-)
+_FRAMES = "Switch Merge Enter Exit NextIteration LoopCond"
 
-FROZEN_MODEL = _BOTH | _table(
-    (_FIB, f"{_MOVING} {_CUTTING} Select"),
-    (_FIB | _HANDLE, f"{_FRAMES} {_TENSOR_ARRAYS}"),
-)
+FROZEN_MODEL = _BOTH | _table((_FIB, f"{_MOVING} {_CUTTING} {_FRAMES} Select"))
 
 GRAPH_MODEL = _BOTH | _table(
     (_F, "DivNoNan Prelu Conv3D AvgPool3D MaxPool3D Dilation2D FusedBatchNormV3 BatchMatMulV2"),
@@ -61,8 +54,8 @@ GRAPH_MODEL = _BOTH | _table(
     (_FIB | _TEXT, f"{_CUTTING} StridedSlice Equal NotEqual Unique SparseToDense"),
     (_FI | _TEXT, "StaticRegexReplace StringSplit StringNGrams StringToHashBucketFast"),
     (_FIB | _TEXT | _COMPLEX, _MOVING),
-    (_FIB | _TEXT | _HANDLE, f"{_TENSOR_ARRAYS} HashTableV2 LookupTableImportV2 LookupTableFindV2"),
-    (_FIB | _TEXT | _COMPLEX | _HANDLE, f"{_FRAMES} Placeholder If StatelessIf While StatelessWhile"),
+    (_FIB | _TEXT | _HANDLE, "HashTableV2 LookupTableImportV2 LookupTableFindV2"),
+    (_FIB | _TEXT | _COMPLEX, f"{_FRAMES} If StatelessIf While StatelessWhile"),
 )
 
 OWN_OPS = frozenset(

@@ -21,7 +21,6 @@ _OUTPUTS_GIVEN = {
     "FusedBatchNormV3": 1,
     "Merge": 1,
     "NonMaxSuppressionV5": 2,
-    "TensorArrayConcatV3": 1,
 }
 _STATE = frozenset({"Variable", "VariableV2", "TemporaryVariable"})
 

@@ -257,4 +257,14 @@ _fault(
 _fault("StringNGrams", "lowercases the separator and the padding", lambda s: not _keeps_text(s))
 _fault("StringToHashBucketFast", "has only 32 bits for a bucket", lambda s: s["num_buckets"] >= 1 << 31)
 _fault("If StatelessIf", "takes only a scalar condition", lambda s: s.inputs[0].rank not in (0, None))
-_fault("TensorArrayV3", "clears elements that a loop reads again", lambda s: s["clear_after_read"])
+_fault("Transpose", "fails on a negative axis", lambda s: s.inputs[1].constant and s.negative(1))
+_fault(
+    "GatherNd ScatterNd TensorScatterUpdate",
+    "cannot skip bad indices",
+    lambda s: s["bad_indices_policy"] == "IGNORE",
+)
+_fault(
+    "StridedSlice",
+    "cannot both index and stride",
+    lambda s: s["shrink_axis_mask"] and set(s.inputs[3].ints or [None]) != {1},
+)

@@ -129,7 +129,9 @@ def _parser(readers: list[Node], facts: Facts) -> Parser | None:
 
 def _features(bound: Bound, constants: list[Any]) -> Iterator[Feature]:
     _, _, *key_lists, defaults = bound.group([None, *constants])
-    sparse, dense, *rest = ([to_text(key) for key in np.ravel(keys)] for keys in key_lists)
+    sparse, dense, *rest = (
+        [to_text(key) for part in _as_list(keys) for key in part.flat] for keys in key_lists
+    )
     attrs, count = bound.attrs, len(sparse)
     for i, key in enumerate(sparse):
         yield Feature(key, attrs["sparse_types"][i], (-1,), "sparse", (i, count + i, 2 * count + i))
@@ -141,6 +143,10 @@ def _features(bound: Bound, constants: list[Any]) -> Iterator[Feature]:
         for i, key in enumerate(ragged):
             port = 3 * count + len(dense) + i
             yield Feature(key, attrs["ragged_value_types"][i], (-1,), "ragged", (port, port + len(ragged)))
+
+
+def _as_list(keys: Any) -> list[Array]:
+    return keys if isinstance(keys, list) else [keys]
 
 
 def _parsed(k: Kit, feature: Feature, given: Ref) -> list[Ref]:

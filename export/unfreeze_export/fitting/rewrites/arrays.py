@@ -66,6 +66,14 @@ def reverse(k: Fitter, node: Node) -> Result:
     return k.op("ReverseV2", node.inputs[0], np.flatnonzero(k.value(node.inputs[1])).astype(np.int32))
 
 
+@RULES("Transpose")
+def axes_from_start(k: Fitter, node: Node) -> Result:
+    x, order = node.inputs
+    if k[order].constant is None or min(axes := k.ints(order), default=0) >= 0:
+        return None
+    return k.transpose(x, [axis % len(axes) for axis in axes])
+
+
 @RULES("TopK")
 def top_k(k: Fitter, node: Node) -> Result:
     return k.ops("TopKV2", node.inputs[0], node.attrs["k"])

@@ -1,4 +1,4 @@
-"""Branches, and the TensorArrays of TensorFlow 1's loops."""
+"""Every choice between functions as an If on a bool."""
 
 from unfreeze.graph.draft import Draft
 from unfreeze.graph.dtypes import DType
@@ -42,19 +42,3 @@ def chain_of_ifs(k: Fitter, node: Node) -> Result:
 def _taking_index(function: Graph) -> Graph:
     index = placeholder_node(Names(function.nodes).fresh("index"), DType.int32, ())
     return function.replace([index, *function], inputs=[index.name, *function.inputs])
-
-
-@RULES("TensorArrayV3")
-def keep_after_read(k: Fitter, node: Node) -> Result:
-    return k.again(node, clear_after_read=False) if node.attrs["clear_after_read"] else None
-
-
-@RULES("TensorArraySizeV3")
-def declared_size(k: Fitter, node: Node) -> Result:
-    """TensorFlow.js counts only as far as the last element written."""
-    array = k.draft.producer(node.inputs[0])
-    if array.op != "TensorArrayV3":
-        return None
-    if not array.attrs.get("dynamic_size"):
-        return array.inputs[0]
-    return k.op("Maximum", Kit(k.draft).op(node.op, *node.inputs), array.inputs[0])

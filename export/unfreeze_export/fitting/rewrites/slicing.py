@@ -1,5 +1,6 @@
-"""Slices for TensorFlow.js 0.15, whose StridedSlice lacks two masks and clamps wrongly."""
+"""Slices. The StridedSlice of TensorFlow.js 0.15 lacks two masks and clamps wrongly, so it is never used."""
 
+from unfreeze.graph.dtypes import DType
 from unfreeze.graph.ir import Node, Ref
 from unfreeze_export.fitting.kit import Size
 from unfreeze_export.fitting.rules import Fitter, Result, Rules
@@ -10,7 +11,7 @@ RULES = Rules()
 @RULES("StridedSlice")
 def strided_slice(k: Fitter, node: Node) -> Result:
     x, begin, end, strides = node.inputs
-    if not k.legacy:
+    if node.attrs["T"] == DType.complex64:
         return None
     entries = list(enumerate(zip(k.items(begin), k.items(end), k.ints(strides), strict=True)))
 
