@@ -18,14 +18,17 @@ from unfreeze.onnx.held import Held, Order, natural
 from unfreeze.onnx.program import ABSENT, ELEMENT_TYPES, Program, Step, Value
 
 _PREDICATES = frozenset("Equal Less LessOrEqual Greater GreaterOrEqual IsNaN IsInf".split())
-_ELEMENTWISE = _PREDICATES | frozenset(
+ELEMENTWISE = _PREDICATES | frozenset(
     """Abs Add And Cast Ceil Clip Div Elu Erf Erfc Exp Floor HardSigmoid Identity LeakyRelu Log Max Min Mod
-    Mul Neg Not Or Pow PRelu Reciprocal Relu Sigmoid Sqrt Sub Tanh Where Xor""".split()
+    Mul Neg Not Or Pow PRelu Reciprocal Relu Sigmoid Sqrt Sub Tanh Where WholeSigmoid Xor HardSwish Selu Softplus com.microsoft:Gelu
+    com.microsoft:QuickGelu""".split()
 )
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, *, writes_a_file: bool = False) -> None:
+        self.writes_a_file = writes_a_file
+        """Whether there is no other engine to leave a node to."""
         self.steps: list[Step] = []
         self.origin: Node | None = None
         """The node that is being lowered."""
@@ -35,7 +38,7 @@ class Builder:
 
     def nested(self) -> Builder:
         """A builder for the body of a step."""
-        inner = Builder()
+        inner = Builder(writes_a_file=self.writes_a_file)
         inner.origin = self.origin
         return inner
 
@@ -50,7 +53,7 @@ class Builder:
         typed = [x.dtype for x in inputs[op == "Where" :] if isinstance(x, Value | Held)]
         common = typed[0] if typed else dtype or DType.int64
         values = [self._as_value(x, common) for x in inputs]
-        if shape is None and op in _ELEMENTWISE:
+        if shape is None and op in ELEMENTWISE:
             shape = functools.reduce(shapes.broadcast, [x.shape for x in values if x is not ABSENT])
         output = Value(dtype or (DType.bool_ if op in _PREDICATES else common), shape)
         self.steps.append(Step(op, values, [output], attrs, self.origin))

@@ -1,7 +1,9 @@
 """Grouping nodes into regions that can each run as one step, in time linear in the graph's size."""
 
+import functools
+import operator
 from collections import defaultdict
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 
 from unfreeze.graph.ir import Node
 from unfreeze.graph.traversal import EXITS
@@ -11,9 +13,9 @@ MOST_NODES = 4000
 
 
 def partition(
-    nodes: Sequence[Node], chosen: Container[str], scopes: Mapping[str, Hashable] | None
+    units: Iterable[tuple[list[Node], bool]], scopes: Mapping[str, Hashable] | None
 ) -> list[list[Node]]:
-    """Group the chosen nodes, of nodes that are in order, so that no path leaves a group and comes back.
+    """Group the chosen units, of units that are in order, so that no path leaves a group and comes back.
 
     Each node gets a level, which never falls along an edge and rises on each edge that enters a group. A
     group's nodes also come after the same loops: a path through a loop may use an edge that closes it,
@@ -25,22 +27,22 @@ def partition(
     groups: defaultdict[tuple[Hashable, int], list[Node]] = defaultdict(list)
     first_open: dict[Hashable, int] = {}
     exits = 0
-    for node in nodes:
-        sources = [name for name in node.sources if name in levels]
-        passed = 0
-        for name in sources:
-            passed |= loops[name]
-        if node.op in EXITS:
+    for unit, is_chosen in units:
+        names = [node.name for node in unit]
+        sources = [name for node in unit for name in node.sources if name in levels]
+        passed = functools.reduce(operator.or_, (loops[name] for name in sources), 0)
+        if unit[0].op in EXITS:
             passed |= 1 << exits
             exits += 1
-        loops[node.name] = passed
-        if node.name not in chosen:
-            levels[node.name] = max((levels[name] for name in sources), default=-1)
-            continue
-        place = places[node.name] = (scopes.get(node.name) if scopes else None, passed)
-        level = max((levels[name] + (places.get(name) != place) for name in sources), default=0)
-        level = levels[node.name] = max(level, first_open.get(place, 0))
-        groups[place, level].append(node)
-        if len(groups[place, level]) >= MOST_NODES:
-            first_open[place] = level + 1
+        level = max((levels[name] for name in sources), default=-1)
+        if is_chosen:
+            place = (scopes.get(names[-1]) if scopes else None, passed)
+            entered = (levels[name] + 1 for name in sources if places.get(name) != place)
+            level = max(level, first_open.get(place, 0), *entered)
+            groups[place, level] += unit
+            if len(groups[place, level]) >= MOST_NODES:
+                first_open[place] = level + 1
+            places.update(dict.fromkeys(names, place))
+        levels.update(dict.fromkeys(names, level))
+        loops.update(dict.fromkeys(names, passed))
     return list(groups.values())

@@ -11,18 +11,22 @@ from unfreeze.graph.context import Cancellation
 from unfreeze.graph.dtypes import Array
 from unfreeze.graph.inference import Facts
 from unfreeze.graph.ir import Graph, Node, Ref
-from unfreeze.graph.traversal import ordered
+from unfreeze.graph.shapes import size_of
+from unfreeze.graph.traversal import all_nodes
 from unfreeze.onnx.builder import Builder
-from unfreeze.onnx.lowerings.table import held_for, lower_nodes, obstacle
+from unfreeze.onnx.lowerings.table import held_for, lower_nodes
 from unfreeze.onnx.partition import partition
 from unfreeze.onnx.program import Program, Value
 from unfreeze.onnx.rewrites import portable, tuned
+from unfreeze.onnx.units import Units
 from unfreeze.options import Provider
 
 if TYPE_CHECKING:
     from unfreeze.onnx.session import Session
 
 REGION = "_Region"
+_TRIFLING_NODES = 3
+_TRIFLING_SIZE = 8
 
 
 class Region:
@@ -45,8 +49,9 @@ class Region:
         self._providers = providers
         self._session: Session | None = None
         self._lock = threading.Lock()
-        constants = {ref: facts[ref].constant for node in nodes for ref in node.inputs}
-        self.nbytes = sum(constant.nbytes for constant in constants.values() if constant)
+        constants = {facts[ref].constant for node in nodes for ref in node.inputs}
+        constants |= {node.attrs["value"] for node in all_nodes(Graph(nodes)) if node.op == "Const"}
+        self.nbytes = sum(constant.nbytes for constant in constants if constant)
         """The size of the weights that the session holds."""
 
     def program(self) -> Program:
@@ -75,10 +80,6 @@ class Region:
         return (self._session or self.prepare()).run(inputs, cancellation)
 
 
-def used_tensors(graph: Graph) -> set[Ref]:
-    return {*graph.outputs, *(ref for node in graph for ref in node.inputs)}
-
-
 def compile_regions(
     graph: Graph,
     facts: Facts,
@@ -91,9 +92,9 @@ def compile_regions(
 
     Nodes join only if their `scopes` are equal. A region holds the Consts that it reads.
     """
-    nodes, used = ordered(graph), used_tensors(graph)
-    chosen = {n.name for n in nodes if n.name not in graph.inputs and obstacle(n, facts, used) is None}
-    groups = partition(nodes, chosen, scopes)
+    groups = partition(((unit, reason is None) for unit, reason in Units(graph, facts)), scopes)
+    if graph.name or scopes:  # it may well run in each round of a loop
+        groups = [group for group in groups if not _is_trifling(group, facts)]
     homes = {node.name: name for name, group in _named(graph, groups) for node in group}
     exported = _read_from_outside(graph, homes)
     moved: dict[Ref, Ref] = {}
@@ -106,6 +107,13 @@ def compile_regions(
         region = Region(group, facts, inputs, outputs, threads, providers)
         regions[name] = Node(name, REGION, region.inputs, {"region": region}, controls)
     return _rewired(graph, [*(n for n in graph if n.name not in homes), *regions.values()], homes, moved)
+
+
+def _is_trifling(group: Sequence[Node], facts: Facts) -> bool:
+    """Whether it is so few ops, on scalars and shapes, that NumPy is done before a session has started."""
+    tensors = [fact for node in group for fact in (*facts.inputs(node), *facts.outputs[node.name])]
+    is_small = all(0 <= size_of(fact.shape) <= _TRIFLING_SIZE for fact in tensors)
+    return len(group) <= _TRIFLING_NODES and is_small and not any(any(node.functions) for node in group)
 
 
 def _named(graph: Graph, groups: Iterable[list[Node]]) -> Iterable[tuple[str, list[Node]]]:

@@ -54,6 +54,12 @@ def at_least(size: Size, least: int) -> Size:
     return size.apply("Max", size, least) if isinstance(size, Open) else max(size, least)
 
 
+def at_most(x: Size, y: Size) -> Size:
+    if isinstance(x, Open):
+        return x.apply("Min", x, y)
+    return y.apply("Min", x, y) if isinstance(y, Open) else min(x, y)
+
+
 def product(sizes: Iterable[Size]) -> Size:
     result: Size = 1
     for size in sizes:

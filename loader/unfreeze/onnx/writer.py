@@ -9,13 +9,13 @@ from pathlib import Path
 from unfreeze.errors import ExportError, UnsupportedOpError, listed
 from unfreeze.graph.inference import Facts, infer
 from unfreeze.graph.ir import Graph, Node, Ref
-from unfreeze.graph.traversal import ordered
 from unfreeze.onnx.builder import Builder
 from unfreeze.onnx.encoding import Encoder, WeightFile, large_constants
-from unfreeze.onnx.lowerings.table import NotLowered, held_for, lower_nodes, obstacle, tensor_at
+from unfreeze.onnx.lowerings.functions import computing_nodes
+from unfreeze.onnx.lowerings.table import NotLowered, held_for, lower_nodes, tensor_at
 from unfreeze.onnx.program import Program
-from unfreeze.onnx.regions import used_tensors
 from unfreeze.onnx.rewrites import portable
+from unfreeze.onnx.units import Units
 
 MOST_INLINE_BYTES = 2**31 - 2**26
 """A protobuf message ends at 2 GiB. Larger weights go into a second file, `<name>.data`."""
@@ -45,11 +45,11 @@ def write_onnx(
 
 def _lowered(graph: Graph) -> Program:
     facts = infer(graph)
-    nodes = [n for n in ordered(graph) if n.name not in graph.inputs and n.op not in ("Const", "NoOp")]
+    nodes = computing_nodes(graph)
     if problems := _problems(graph, nodes, facts):
         lines = "".join(f"\n  {problem}" for problem in problems)
         raise UnsupportedOpError(f"The graph cannot be written in ONNX:{lines}")
-    b = Builder()
+    b = Builder(writes_a_file=True)
     tensors = {Ref(name): held_for(facts[Ref(name)]) for name in graph.inputs}
     inputs = [x.value for x in tensors.values()]
     lower_nodes(b, nodes, facts, tensors)
@@ -63,6 +63,8 @@ def _problems(graph: Graph, nodes: Sequence[Node], facts: Facts) -> list[str]:
             held_for(facts[ref])
         except NotLowered as reason:
             problems[graph.nodes[ref.node].label] = str(reason)
-    used = used_tensors(graph)
-    problems |= {node.label: why for node in nodes if (why := obstacle(node, facts, used))}
+    computing = {node.name for node in nodes}
+    for unit, reason in Units(graph, facts, writes_a_file=True):
+        if reason and unit[0].name in computing:
+            problems[unit[0].label] = reason
     return [f"{label}: {why}." for label, why in problems.items()]

@@ -8,7 +8,7 @@ what TensorFlow does. Planning tries it on the `Facts` alone, long before any se
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -41,6 +41,12 @@ class Lowering:
 
 
 LOWERINGS: dict[str, Lowering] = {}
+
+
+class Virtual:
+    """What a lowering takes or gives in place of a `Held` for a TensorList."""
+
+    dtype = DType.variant
 
 
 class NotLowered(Exception):
@@ -108,25 +114,30 @@ def held_for(fact: Fact) -> Held:
     return Held(Value(fact.dtype, fact.shape, fact.constant), natural(len(fact.shape)))
 
 
-def lower_node(b: Builder, node: Node, facts: Facts, inputs: Sequence[Held]) -> list[Held | None]:
-    need(node.op in LOWERINGS, "it has no ONNX form")
+def lower_node(b: Builder, node: Node, facts: Facts, inputs: Sequence[Any]) -> list[Any]:
+    need(node.op in LOWERINGS, f"{node.op} has no ONNX form")
     need(facts.is_sound(node), str(facts.problems.get(node.name, "it has no kernel")))
+    takes_lists = node.op.startswith(("TensorList", "While", "StatelessWhile"))
+    need(takes_lists or not any(isinstance(x, Virtual) for x in inputs), f"{node.op} is given a list")
     lowering, bound, results = LOWERINGS[node.op], facts.bound[node.name], facts.outputs[node.name]
     dtype = bound.attrs.get("T")
     if inputs and not isinstance(dtype, list):
         dtype = dtype or inputs[0].dtype
         need(dtype in lowering.dtypes, f"it is not compiled for {dtype}")
-    need(not any(0 in x.shape for x in inputs if x.constant is None), "an input is empty")
+    need(
+        not any(0 in x.shape for x in inputs if isinstance(x, Held) and x.constant is None),
+        "an input is empty",
+    )
     b.origin, b.results = node, results
     given = lowering.function(b, *bound.group(inputs), **bound.keywords(lowering.function))
     outputs = given if isinstance(given, list) else [given]
     return [_described(b, x, fact) for x, fact in zip(outputs, results, strict=False)]
 
 
-def _described(b: Builder, output: Held | Value | None, fact: Fact) -> Held | None:
+def _described(b: Builder, output: Held | Value | Virtual | None, fact: Fact) -> Held | Virtual | None:
     """An output, with what inference knows about it."""
-    if output is None:
-        return None
+    if output is None or isinstance(output, Virtual):
+        return output
     described = held_for(fact)
     if fact.constant is not None:
         return described
@@ -136,7 +147,7 @@ def _described(b: Builder, output: Held | Value | None, fact: Fact) -> Held | No
     return held if held.value.constant is None else described.like(b.plain(held))
 
 
-def lower_nodes(b: Builder, nodes: Iterable[Node], facts: Facts, tensors: dict[Ref, Held]) -> None:
+def lower_nodes(b: Builder, nodes: Iterable[Node], facts: Facts, tensors: dict[Ref, Any]) -> None:
     """Lower nodes that are in order, adding their outputs to `tensors`."""
     for node in nodes:
         inputs = [tensor_at(ref, facts, tensors) for ref in node.inputs]
@@ -145,23 +156,9 @@ def lower_nodes(b: Builder, nodes: Iterable[Node], facts: Facts, tensors: dict[R
                 tensors[Ref(node.name, port)] = output
 
 
-def tensor_at(ref: Ref, facts: Facts, tensors: dict[Ref, Held]) -> Held:
+def tensor_at(ref: Ref, facts: Facts, tensors: dict[Ref, Any]) -> Any:
     """A tensor that has been lowered, or a constant."""
     if ref not in tensors:
         need(facts[ref].constant, f"the output {str(ref)!r} has no ONNX form")
         tensors[ref] = held_for(facts[ref])
     return tensors[ref]
-
-
-def obstacle(node: Node, facts: Facts, used: Container[Ref]) -> str | None:
-    """Why a node cannot be lowered, if it cannot. `used` has the tensors that something reads."""
-    if node.op not in LOWERINGS:
-        return "it has no ONNX form"
-    try:
-        outputs = lower_node(Builder(), node, facts, [held_for(fact) for fact in facts.inputs(node)])
-    except NotLowered as reason:
-        return str(reason)
-    for port in range(len(facts.outputs[node.name])):
-        if (port >= len(outputs) or outputs[port] is None) and Ref(node.name, port) in used:
-            return f"its output {port} has no ONNX form"
-    return None

@@ -3,7 +3,10 @@
 from unfreeze.onnx.program import Program
 from unfreeze.onnx.rewrites.activations import join_bounds, join_gates, join_prelu
 from unfreeze.onnx.rewrites.blocking import Blocking
-from unfreeze.onnx.rewrites.convolutions import fold_affine, fold_padding
+from unfreeze.onnx.rewrites.convolutions import fold_affine, fold_factor, fold_padding
+from unfreeze.onnx.rewrites.few_channels import convolve_rows, tile_short_constants
+from unfreeze.onnx.rewrites.hoisting import hoist_products
+from unfreeze.onnx.rewrites.repeats import drop_repeats
 from unfreeze.onnx.rewrites.rewriter import rewrite
 from unfreeze.onnx.rewrites.spelling import spell_for_cpu
 from unfreeze.onnx.rewrites.tails import sort_tails, spell_tails
@@ -16,8 +19,10 @@ def portable(program: Program) -> Program:
 
 def tuned(program: Program, block: int) -> Program:
     """For ONNX Runtime on this CPU, whose blocked layout has `block` lanes."""
-    program = rewrite(sort_tails(program), join_bounds, join_gates, join_prelu)
-    program = rewrite(program, fold_padding, fold_affine)
+    program = hoist_products(sort_tails(drop_repeats(program)))
+    program = rewrite(program, join_bounds, join_gates, join_prelu)
+    program = rewrite(program, fold_padding, fold_affine, fold_factor)
     if block > 1:
-        program = rewrite(program, Blocking(block))
-    return rewrite(program, spell_tails, spell_for_cpu)
+        program = rewrite(program, convolve_rows)
+        program = rewrite(program, Blocking(program, block))
+    return rewrite(program, spell_tails, spell_for_cpu, tile_short_constants)

@@ -82,20 +82,21 @@ def _factors(r: Rewriter, step: Step) -> tuple[list[Value], float]:
     return tensors + [left.outputs[0] for left in pending], number
 
 
-def _ramp(r: Rewriter, value: Value) -> tuple[Value, float, float] | None:
-    """`x`, `shift` and `top`, if the value is `clip(x + shift, 0, top)`."""
+def _ramp(r: Rewriter, value: Value) -> tuple[Value, float, float, float] | None:
+    """`x`, `alpha`, `beta` and `top`, if the value is `top * clip(alpha * x + beta, 0, 1)`."""
+    if step := r.maker(value, "HardSigmoid"):
+        return step.inputs[0], step.attrs["alpha"], step.attrs["beta"], 1.0
     clip = bounds_of(r.maker(value, "Clip"))
     if not clip or clip[1] != 0 or not 0 < clip[2] < math.inf:
         return None
-    shifted = with_number(r.maker(clip[0], "Add"))
-    return (*shifted, clip[2]) if shifted else None
+    shifted, top = with_number(r.maker(clip[0], "Add")), clip[2]
+    return (shifted[0], 1 / top, shifted[1] / top, top) if shifted else None
 
 
-def _is_hard_swish_gate(r: Rewriter, x: Value, gate: Value, number: float) -> bool:
-    if step := r.maker(gate, "HardSigmoid"):
-        is_standard = is_near(step.attrs["alpha"], 1 / 6) and step.attrs["beta"] == 0.5
-        return is_standard and number == 1 and step.inputs[0] is x
-    return is_near(number, 1 / 6) and _ramp(r, gate) == (x, 3, 6)
+def _hard_swish(r: Rewriter, x: Value, number: float) -> Value:
+    """The number is seldom quite 1 in a model whose 1/6 was stored as float16."""
+    result = r.op("HardSwish", x)
+    return result if is_near(number, 1) else r.op("Mul", result, number)
 
 
 def _is_gelu_gate(r: Rewriter, x: Value, gate: Value) -> bool:
@@ -114,28 +115,41 @@ def join_gates(r: Rewriter, step: Step) -> Value | None:
     if step.op not in ("Mul", "Div") or step.outputs[0].dtype is not DType.float32:
         return None
     tensors, number = _factors(r, step)
-    if len(tensors) == 1 and (ramp := _ramp(r, tensors[0])) and is_near(number, 1 / ramp[2]):
-        return r.op("HardSigmoid", ramp[0], alpha=1 / ramp[2], beta=ramp[1] / ramp[2])
+    if not 1e-3 < abs(number) < 1e3:
+        return None
+    if len(tensors) == 1 and (ramp := _ramp(r, tensors[0])) and is_near(number * ramp[3], 1):
+        return r.op("HardSigmoid", ramp[0], alpha=ramp[1], beta=ramp[2])
+    if len(tensors) == 1 and (swish := r.sole_maker(tensors[0], "HardSwish")):
+        return _hard_swish(r, swish.inputs[0], number)
     for x, gate in (tensors, tensors[::-1]) if len(tensors) == 2 else ():
         sigmoid = r.maker(gate, "Sigmoid")
         if sigmoid and sigmoid.inputs[0] is x and number == 1:
-            return r.op(SWISH, x, shape=x.shape, alpha=1.0)
-        if _is_hard_swish_gate(r, x, gate, number):
-            return r.op("HardSwish", x, shape=x.shape)
+            return r.op(SWISH, x, alpha=1.0)
+        if (ramp := _ramp(r, gate)) and ramp[0] is x and is_near(ramp[1], 1 / 6) and ramp[2] == 0.5:
+            return _hard_swish(r, x, number * ramp[3])
         if number == 0.5 and _is_gelu_gate(r, x, gate):
-            return r.op(GELU, x, shape=x.shape)
+            return r.op(GELU, x)
     return None
 
 
+def _negative_part(r: Rewriter, value: Value) -> tuple[Value, int] | None:
+    """`x` and `sign`, if the value is `sign * min(x, 0)`."""
+    bounds = bounds_of(r.maker(value, "Relu", "Clip"))
+    if bounds and bounds[1:] == (-math.inf, 0):
+        return bounds[0], 1
+    negation = r.maker(bounds[0], "Neg") if bounds and bounds[1:] == (0, math.inf) else None
+    return (negation.inputs[0], -1) if negation else None
+
+
 def join_prelu(r: Rewriter, step: Step) -> Value | None:
-    """Keras writes PReLU as `relu(x) + -alpha * relu(-x)`."""
+    """`relu(x) + slopes * min(x, 0)`, or as Keras writes it, `relu(x) + -slopes * relu(-x)`."""
     for positive, negative in either_way(step) if step.op == "Add" else ():
         relu, product = r.maker(positive, "Relu"), r.sole_maker(negative, "Mul")
-        for slopes, mirrored in either_way(product) if relu and product else ():
-            inner = r.maker(mirrored, "Relu")
-            negation = r.maker(inner.inputs[0], "Neg") if inner else None
-            if relu and negation and negation.inputs == relu.inputs and slopes.constant is not None:
-                (x,) = relu.inputs
-                if x.shape is not None and shapes.broadcast(x.shape, slopes.shape) == x.shape:
-                    return r.op("PRelu", x, derived(slopes, slopes.constant.shape, np.negative))
+        for slopes, rest in either_way(product) if relu and product else ():
+            x, sign = _negative_part(r, rest) or (rest, 0)
+            fits = x.shape is not None and shapes.broadcast(x.shape, slopes.shape) == x.shape
+            if relu and sign and relu.inputs == [x] and slopes.constant is not None and fits:
+                return r.op(
+                    "PRelu", x, slopes if sign > 0 else derived(slopes, slopes.constant.shape, np.negative)
+                )
     return None

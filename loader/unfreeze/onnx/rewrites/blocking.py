@@ -15,15 +15,15 @@ import numpy as np
 from unfreeze.graph import shapes
 from unfreeze.graph.dtypes import DType
 from unfreeze.graph.shapes import UNKNOWN, Dims, with_rank
-from unfreeze.onnx.program import Step, Value
+from unfreeze.onnx.program import Program, Step, Value
 from unfreeze.onnx.rewrites.activations import GELU, SWISH, bounds_of
 from unfreeze.onnx.rewrites.blocked_moves import MOVES
 from unfreeze.onnx.rewrites.convolutions import Affine, per_channel
-from unfreeze.onnx.rewrites.lanes import NCHWC, Blocked, Convolution, Lanes, scaling_of
+from unfreeze.onnx.rewrites.extents import unbroadcast
+from unfreeze.onnx.rewrites.lanes import NCHWC, TO_NCHW, TO_NHWC, Blocked, Convolution, Lanes, scaling_of
 from unfreeze.onnx.rewrites.rewriter import Rewriter, either_way
 from unfreeze.onnx.rewrites.tails import WHOLE_SIGMOID
 
-_TO_NCHW, _TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 _REORDERED_AT_ONCE = 4
 _KEEP_ZERO = frozenset({"Relu", "LeakyRelu", "HardSwish", "Tanh", "Elu", "Selu", "Abs", "Neg", GELU, SWISH})
 _KEEP_FINITE = _KEEP_ZERO | {"Clip", "Sigmoid", WHOLE_SIGMOID, "HardSigmoid", "Softplus", "Erf"}
@@ -40,7 +40,7 @@ def _activation_attrs(step: Step) -> dict[str, Any] | None:
     elif step.op in ("LeakyRelu", "HardSigmoid"):
         parameters = [step.attrs[name] for name in ("alpha", "beta") if name in step.attrs]
     elif step.op == "HardSwish":
-        parameters = [1 / 6, 0.5]
+        parameters = [1 / 6, 0.5]  # it takes these, but heeds no others
     else:
         return None
     return {"activation": step.op, "activation_params": [float(number) for number in parameters]}
@@ -49,8 +49,9 @@ def _activation_attrs(step: Step) -> dict[str, Any] | None:
 class Blocking:
     """The rule. It remembers the blocked form of each plain value that has one."""
 
-    def __init__(self, block: int) -> None:
+    def __init__(self, program: Program, block: int) -> None:
         self.block = block
+        self._unbroadcast = unbroadcast(program)
         self._forms: dict[tuple[Rewriter, Value], Blocked] = {}
 
     def __call__(self, r: Rewriter, step: Step) -> Value | None:
@@ -88,7 +89,7 @@ class Blocking:
                 source, transpose = r.op("Reshape", x, [0, channels, 0, 0]), None
             if spare := -channels % _REORDERED_AT_ONCE:
                 source, transpose = r.op("Pad", source, [0, 0, 0, 0, 0, spare, 0, 0]), None
-            if transpose and transpose.attrs["perm"] == _TO_NCHW:
+            if transpose and transpose.attrs["perm"] == TO_NCHW:
                 value = r.op(NCHWC + "ReorderInput", transpose.inputs[0], channels_last=1)
             else:
                 value = r.op(NCHWC + "ReorderInput", source)
@@ -126,7 +127,7 @@ class Blocking:
     def _without_reorder(self, r: Rewriter, step: Step, x: Blocked) -> Value | None:
         channels = len(x.lanes.places)
         if step.op == "Transpose":
-            fits = step.attrs["perm"] == _TO_NHWC and x.lanes.is_packed
+            fits = step.attrs["perm"] == TO_NHWC and x.lanes.is_packed
             return (
                 r.op(NCHWC + "ReorderOutput", x.value, channels=channels, channels_last=1) if fits else None
             )
@@ -177,7 +178,7 @@ class Blocking:
         x_form, y_form = self._in_the_same_lanes(r, step, first[1])
         if x_form.lanes != y_form.lanes or (step.op == "Div" and not x_form.lanes.is_full):
             return None
-        if not r.have_same_shape(*step.inputs):
+        if step.outputs[0] not in self._unbroadcast:
             return self._broadcast(r, step, x_form, y_form)
         for (x, _), other in zip(either_way(step), (y_form, x_form), strict=True) if step.op == "Add" else ():
             if (conv := self._joinable(r, x)) and not conv.residual:

@@ -9,7 +9,7 @@ import numpy as np
 from unfreeze.graph.dtypes import Array, DType
 from unfreeze.onnx.builder import derived
 from unfreeze.onnx.program import Step, Value
-from unfreeze.onnx.rewrites.activations import bounds_of
+from unfreeze.onnx.rewrites.activations import bounds_of, scaling
 from unfreeze.onnx.rewrites.rewriter import Rewriter, either_way
 
 
@@ -72,17 +72,47 @@ def fold_affine(r: Rewriter, step: Step) -> Value | None:
     return r.op("Conv", x, *affine.folded(weights, next(iter(bias), None)), **conv.attrs)
 
 
+def fold_factor(r: Rewriter, step: Step) -> Value | None:
+    """Move a moderate factor on through what is linear, until a convolution takes it into its weights."""
+    if step.op not in ("Conv", "ReduceMean", "AveragePool", "Mul"):
+        return None
+    for x in step.inputs if step.op == "Mul" else step.inputs[:1]:
+        found = scaling(r.maker(x, "Mul"))
+        if not found or not 0.5 < found[1] < 2:
+            continue
+        unscaled, factor = found
+        if step.op == "Conv" and (weights := step.inputs[1]).constant:
+            scaled = derived(weights, weights.constant.shape, lambda array, factor=factor: array * factor)  # type: ignore[misc]
+            return r.op("Conv", unscaled, scaled, *step.inputs[2:], **step.attrs)
+        if step.op != "Conv" and step.inputs.count(x) == 1 and r.maker(unscaled, "HardSwish"):
+            inputs = (unscaled if value is x else value for value in step.inputs)
+            return r.op("Mul", r.op(step.op, *inputs, shape=step.outputs[0].shape, **step.attrs), factor)
+    return None
+
+
 def _is_at_least(r: Rewriter, x: Value, number: float) -> bool:
     bounds = bounds_of(r.maker(x, "Relu", "Clip"))
     return number == -np.inf or (bounds is not None and bounds[1] >= number)
 
 
-def fold_padding(r: Rewriter, step: Step) -> Value | None:
-    pad = r.maker(step.inputs[0], "Pad") if step.op in ("Conv", "MaxPool") and "pads" in step.attrs else None
+def _padding_of(r: Rewriter, value: Value) -> tuple[Value, list[int], Array, float] | None:
+    """If a value is a constant Pad, perhaps transposed: its input, the permutation, the amounts, the filler."""
+    transpose = r.maker(value, "Transpose")
+    pad = r.maker(transpose.inputs[0] if transpose else value, "Pad")
     if not pad or len(pad.inputs) < 3 or pad.inputs[1].constant is None or pad.inputs[2].scalar is None:
         return None
-    x, filler = pad.inputs[0], pad.inputs[2].scalar
     amounts = pad.inputs[1].constant.read().reshape(2, -1)
+    perm = transpose.attrs["perm"] if transpose else list(range(amounts.shape[1]))
+    return pad.inputs[0], perm, amounts[:, perm], pad.inputs[2].scalar
+
+
+def fold_padding(r: Rewriter, step: Step) -> Value | None:
+    found = (
+        _padding_of(r, step.inputs[0]) if step.op in ("Conv", "MaxPool") and "pads" in step.attrs else None
+    )
+    if not found:
+        return None
+    x, perm, amounts, filler = found
     pads = (amounts[:, 2:].ravel() + step.attrs["pads"]).tolist()
     if amounts[:, :2].any() or amounts.min() < 0:
         return None
@@ -90,4 +120,6 @@ def fold_padding(r: Rewriter, step: Step) -> Value | None:
         is_same = filler == 0
     else:  # a pool skips its padding, which is the same only if that could never win
         is_same = _is_at_least(r, x, filler) and np.less(pads, step.attrs["kernel_shape"] * 2).all()
-    return r.op(step.op, x, *step.inputs[1:], **{**step.attrs, "pads": pads}) if is_same else None
+    if not is_same:
+        return None
+    return r.op(step.op, r.transpose(x, perm), *step.inputs[1:], **{**step.attrs, "pads": pads})

@@ -16,11 +16,11 @@ from unfreeze.graph.dtypes import Array, DType
 from unfreeze.graph.ir import Node
 from unfreeze.graph.shapes import Dims, with_rank
 from unfreeze.onnx.builder import Builder, derived
-from unfreeze.onnx.held import Held, natural
 from unfreeze.onnx.program import Value
-from unfreeze.onnx.sizes import reshaped, sizes_of
 
 NCHWC = "com.microsoft.nchwc:"
+TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
+_SAME = 0  # in a Reshape, keeps the size
 
 
 @dataclass(frozen=True)
@@ -66,15 +66,13 @@ class Blocked:
 
     def unfolded(self, b: Builder, block: int) -> Value:
         """Declared as it is stored, with five axes."""
-        batch, _, height, width = sizes_of(b, Held(self.value, natural(4)))
-        return reshaped(b, self.value, [batch, self.lanes.width // block, height, width, block])
+        return b.op("Reshape", self.value, [_SAME, self.lanes.width // block, _SAME, _SAME, block])
 
     def folded(self, b: Builder, unfolded: Value, plain: Dims | None) -> Value:
         """The reverse, for a result that has these lanes and would have that shape if it were not blocked."""
-        batch, _, height, width = with_rank(plain, 4)
-        unfolded.shape = (batch, -1, height, width, -1)
-        sizes = sizes_of(b, Held(unfolded, natural(5)))
-        return reshaped(b, unfolded, [sizes[0], self.lanes.width, sizes[2], sizes[3]])
+        return b.op(
+            "Reshape", unfolded, [_SAME, self.lanes.width, _SAME, _SAME], shape=self.lanes.shape(plain)
+        )
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,6 @@ class Rewriter(Builder):
         """The same, if nothing else reads the value."""
         return self.maker(value, *ops) if self.uses[value] <= 1 else None
 
-    def have_same_shape(self, x: Value, y: Value) -> bool:
-        return x is y or (x.shape == y.shape and shapes.is_known(x.shape))
-
 
 Rule: TypeAlias = Callable[[Rewriter, Step], Value | None]
 

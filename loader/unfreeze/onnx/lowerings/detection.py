@@ -1,0 +1,32 @@
+"""Non-maximum suppression."""
+
+from typing import Any
+
+from unfreeze.graph.dtypes import DType
+from unfreeze.graph.shapes import UNKNOWN
+from unfreeze.onnx.builder import Builder
+from unfreeze.onnx.held import Held
+from unfreeze.onnx.lowerings.table import FLOAT, check_not_negative, lowers, need
+from unfreeze.onnx.program import Value
+
+
+@lowers("NonMaxSuppressionV3", "NonMaxSuppressionV4", "NonMaxSuppressionV5", dtypes=FLOAT)
+def suppress(b: Builder, boxes: Held, scores: Held, *scalars: Held, attrs: dict[str, Any]) -> list[Value]:
+    most, overlap, least_score, *softness = scalars
+    need(
+        (boxes.rank, scores.rank) == (2, 1) and not any(x.rank for x in scalars),
+        "an input has the wrong rank",
+    )
+    need(overlap.dtype in FLOAT and not attrs.get("pad_to_max_output_size"), "it pads its result")
+    need(all(sigma.value.scalar == 0 for sigma in softness), "it may be soft")
+    check_not_negative(b, most.value, "its max_output_size is negative")
+    found = b.op(
+        "NonMaxSuppression",
+        b.unsqueeze(b.plain(boxes), [0]),
+        b.unsqueeze(scores.value, [0, 1]),
+        *(b.unsqueeze(x, [0]) for x in (b.cast(most, DType.int64), overlap.value, least_score.value)),
+        dtype=DType.int64,
+    )
+    indices = b.cast(b.op("Gather", found, Value.of(2, DType.int64), shape=(UNKNOWN,), axis=1), DType.int32)
+    count = b.cast(b.op("Size", indices, dtype=DType.int64, shape=()), DType.int32)
+    return [indices, b.op("Gather", scores, indices), count] if softness else [indices, count]

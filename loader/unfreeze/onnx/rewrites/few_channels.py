@@ -1,0 +1,53 @@
+"""Images with a few channels, such as a model's input: ONNX Runtime is slow on so short an innermost axis."""
+
+import numpy as np
+
+from unfreeze.graph import shapes
+from unfreeze.graph.shapes import UNKNOWN, with_rank
+from unfreeze.onnx.builder import derived
+from unfreeze.onnx.program import Step, Value
+from unfreeze.onnx.rewrites.lanes import TO_NCHW
+from unfreeze.onnx.rewrites.rewriter import Rewriter, either_way
+
+_FEW = 8
+_LONGEST_ROW = 1 << 14
+
+
+def tile_short_constants(r: Rewriter, step: Step) -> Value | None:
+    """Repeat a constant for each channel along a row of pixels, so that it is applied a row at a time."""
+    for x, constant in either_way(step) if step.op in ("Add", "Sub", "Mul", "Div") else ():
+        if (
+            constant.constant is None
+            or len(x.shape or ()) < 2
+            or shapes.broadcast(x.shape, constant.shape) != x.shape
+        ):
+            continue
+        row = (x.shape or ())[-2:]
+        is_short = 1 < constant.constant.size == constant.constant.shape[-1] == row[1] <= _FEW
+        if is_short and _FEW < row[0] <= _LONGEST_ROW:
+            tiled = derived(constant, row, lambda array, row=row: np.broadcast_to(array.ravel(), row))  # type: ignore[misc]
+            return r.op(step.op, *(tiled if value is constant else value for value in step.inputs))
+    return None
+
+
+def convolve_rows(r: Rewriter, step: Step) -> Value | None:
+    """Read a channels-last image as one channel with longer rows. That saves transposing it."""
+    transpose = r.maker(step.inputs[0], "Transpose") if step.op == "Conv" else None
+    if not transpose or transpose.attrs["perm"] != TO_NCHW or step.inputs[1].constant is None:
+        return None
+    image, weights, attrs = transpose.inputs[0], step.inputs[1], step.attrs
+    outputs, channels, high, wide = with_rank(weights.shape, 4)
+    batch, height, width, given = with_rank(image.shape, 4)
+    if not 1 < channels == given <= _FEW or attrs["dilations"] != [1, 1] or "pads" not in attrs:
+        return None
+    if UNKNOWN in (height, width):
+        rows = r.unsqueeze(r.op("Reshape", image, [0, 0, -1], shape=(batch, height, UNKNOWN)), [1])
+    else:
+        rows = r.reshape(image, (batch, 1, height, width * channels))
+    shape = (outputs, 1, high, wide * channels)
+    filters = derived(weights, shape, lambda array: array.transpose(0, 2, 3, 1).reshape(shape))
+    stretched = {
+        name: [size * (channels if axis % 2 else 1) for axis, size in enumerate(attrs[name])]
+        for name in ("kernel_shape", "strides", "pads")
+    }
+    return r.op("Conv", rows, filters, *step.inputs[2:], **{**attrs, **stretched})

@@ -1,0 +1,32 @@
+"""Compute once what a program computes several times."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from unfreeze.onnx.program import Program, Step, Value
+
+_LARGEST_COMPARED = 64
+
+
+def _identity(value: Value) -> Hashable:
+    if value.constant is None or value.constant.size > _LARGEST_COMPARED:
+        return value.constant or value
+    return value.dtype, value.constant.shape, value.constant.read().tobytes()
+
+
+def drop_repeats(program: Program, outer: dict[Value, Value] | None = None) -> Program:
+    aliases = {} if outer is None else outer
+    constants: dict[Hashable, Value] = {}
+    first: dict[Hashable, Step] = {}
+
+    def shared(value: Value) -> Value:
+        return constants.setdefault(_identity(value), value) if value.constant else aliases.get(value, value)
+
+    for step in program.steps:
+        attrs = {k: drop_repeats(v, aliases) if isinstance(v, Program) else v for k, v in step.attrs.items()}
+        step = replace(step, inputs=list(map(shared, step.inputs)), attrs=attrs)
+        key = step if step.bodies else (step.op, repr(attrs), len(step.outputs), step.complaint, *step.inputs)
+        kept = first.setdefault(key, step)
+        if kept is not step:
+            aliases.update(zip(step.outputs, kept.outputs, strict=True))
+    return Program(program.inputs, list(first.values()), [aliases.get(v, v) for v in program.outputs])
