@@ -1,0 +1,99 @@
+"""Measure unfreeze beside other runtimes, and print each target beside its figure."""
+
+import argparse
+import dataclasses
+import json
+import logging
+import os
+import re
+import signal
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import platformdirs
+
+from benchmarks.contest import TFJS_VERSION
+from benchmarks.report import Section, Target, markdown, with_results
+from benchmarks.sections import latency, memory, overhead, pipelines, scaling, sizes, startup
+from benchmarks.settings import ROOT, Settings
+from benchmarks.workers import Failure, brief
+
+SECTIONS = {
+    module.__name__.rpartition(".")[2]: module.measure
+    for module in (latency, startup, overhead, memory, sizes, scaling, pipelines)
+}
+PAGE = ROOT / "docs" / "performance.md"
+log = logging.getLogger(__name__)
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add, cores = parser.add_argument, len(os.sched_getaffinity(0))
+    add("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS), help="all unless given")
+    add("--models", nargs="+", default=[], metavar="NAME", help="the latency section's models")
+    add("--quick", action="store_true", help="few models and repeats, to see that it works")
+    add("--threads", type=int, default=cores, choices=range(1, cores + 1), metavar="N", help="cores to use")
+    add("--corpus", type=Path, default=ROOT.parent / "shared" / "corpus", help="the corpus folder")
+    add("--cache", type=Path, default=platformdirs.user_cache_path("unfreeze-benchmarks"), help="for models")
+    add("--json", type=Path, help="where the figures go; results.json in the cache unless given")
+    add("--write-docs", action="store_true", help="replace the results in docs/performance.md")
+    arguments = parser.parse_args()
+    arguments.is_whole = (
+        set(arguments.sections) == set(SECTIONS) and not arguments.models and not arguments.quick
+    )
+    if arguments.write_docs and not arguments.is_whole:
+        parser.error("--write-docs needs the whole benchmark: leave out --quick, --sections and --models")
+    return arguments
+
+
+def _preface(threads: int) -> str:
+    processors = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [os.uname().machine]
+    packages = ("onnxruntime", "numpy", "tensorflow", "openvino")
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
+    software = f"Python {sys.version.split()[0]}, {versions}, TensorFlow.js {TFJS_VERSION}"
+    return f"Measured on {threads} cores of {processors[0]}: {software}."
+
+
+def _measured(name: str, settings: Settings) -> Section:
+    log.info("%s", name)
+    start = time.perf_counter()
+    try:
+        return SECTIONS[name](settings)
+    except Failure as error:
+        return Section([Target(name.capitalize(), "", f"fails: {brief(error)}", False)])
+    finally:
+        log.info("%s took %.0f s", name, time.perf_counter() - start)
+
+
+def main() -> None:
+    arguments = _arguments()
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the suspended workers are ended
+    # The workers inherit this, so no runtime gets more cores than another, whatever pools it starts.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
+    corpus, cache = arguments.corpus.resolve(), arguments.cache.resolve()
+    settings = Settings(corpus, cache, arguments.threads, arguments.quick, tuple(arguments.models))
+    preface = _preface(settings.threads)
+    sections = {name: _measured(name, settings) for name in arguments.sections}
+    results = markdown(preface, sections)
+    print(results)
+
+    saved = arguments.json or cache / "results.json"
+    saved.parent.mkdir(parents=True, exist_ok=True)
+    saved.write_text(json.dumps({"about": preface, **sections}, default=dataclasses.asdict, indent=1) + "\n")
+    log.info("Saved %s", saved)
+    if "latency" in sections and (rows := sections["latency"].data.get("rows")):
+        from benchmarks.plot import draw
+
+        picture = (PAGE if arguments.is_whole else saved).with_suffix(".png")
+        draw(rows, settings.threads, picture)
+        log.info("Drew %s", picture)
+        results += "\n\n![How many times as fast unfreeze is as each peer, by model](performance.png)"
+    if arguments.write_docs:
+        PAGE.write_text(with_results(PAGE.read_text("utf-8"), results), "utf-8")
+
+
+if __name__ == "__main__":
+    main()

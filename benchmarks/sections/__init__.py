@@ -1,0 +1,1 @@
+"""The sections of the benchmark. Each module has `measure(settings) -> Section`."""
