@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from unfreeze.graph.draft import Draft
 from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.registry import REGISTRY
 from unfreeze.graph.traversal import SWITCHES, has_dataflow, ordered
 from unfreeze.passes.effects import reaches
 from unfreeze.passes.prune import prune
 from unfreeze.passes.rewiring import Names, rewired
+from unfreeze.passes.rewriting import rewrite
 from unfreeze.passes.strip_debug import strip_debug
 
 
@@ -18,9 +20,18 @@ def strip_controls(graph: Graph) -> Graph:
     """
     graph = strip_debug(graph)
     if has_dataflow(graph):
-        return graph
+        return rewrite(graph, _one_identity_each)
     targets = [node.name for node in graph if reaches(node, _must_run)]
     return prune(graph.replace((replace(node, controls=()) for node in graph), targets=targets))
+
+
+def _one_identity_each(draft: Draft, node: Node) -> list[Ref] | None:
+    """An IdentityN is dead if any of its inputs is."""
+    if node.op != "IdentityN":
+        return None
+    sources = list(dict.fromkeys(node.inputs))
+    with draft.scope("joined", [draft.op("Identity", x).node for x in sources] if len(sources) > 1 else []):
+        return [draft.op("Identity", x) for x in node.inputs]
 
 
 def _must_run(node: Node) -> bool:
@@ -66,7 +77,7 @@ def gate_controls(graph: Graph) -> Graph:
             gated = identity(node.inputs[0], "gated", waits)
             nodes.append(replace(node, inputs=(gated, *node.inputs[1:]), controls=()))
     graph = rewired(
-        graph.replace(targets=[n for n in graph.targets if _must_run(graph.nodes[n])]), aliases, nodes
+        graph.replace(targets=[n for n in graph.targets if graph.nodes[n].op != "NoOp"]), aliases, nodes
     )
     gates = [Node(gate.node, "Identity", (ref,), {}, signals[ref.node]) for ref, gate in aliases.items()]
     return prune(graph.replace([*graph, *gates]))

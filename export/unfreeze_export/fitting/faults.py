@@ -268,3 +268,6 @@ _fault(
     "cannot both index and stride",
     lambda s: s["shrink_axis_mask"] and set(s.inputs[3].ints or [None]) != {1},
 )
+_fault("Squeeze", "squeezes nothing unless told what", lambda s: s.legacy and not s["squeeze_dims"])
+_fault("Unpack", "fails on a negative axis", lambda s: s.legacy and s["axis"] < 0)
+_fault("Where", "takes only bools", lambda s: s["T"] != DType.bool_)

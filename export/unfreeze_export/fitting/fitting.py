@@ -17,6 +17,7 @@ from unfreeze.graph.ir import Graph
 from unfreeze.passes.drop_identities import drop_identities
 from unfreeze.passes.expand_trees import expand_trees
 from unfreeze.passes.fold_constants import fold_constants
+from unfreeze.passes.prune import prune
 from unfreeze.passes.rewriting import everywhere
 from unfreeze_export.fitting.caveats import caveats
 from unfreeze_export.fitting.checking import RUNTIMES
@@ -87,6 +88,7 @@ def fit(graph: Graph, *, target: str, resources: Resources, input_names: Sequenc
     """Rewrite what can be rewritten. What cannot is left for `check` to name."""
     source_dtypes = _input_dtypes(graph, input_names)
     is_web = target in RUNTIMES
+    graph = prune(graph)
     if is_web:
         graph = everywhere(graph, strip_controls)
     graph, names, parsers = split_examples(expand_trees(graph, resources), list(input_names))
@@ -98,7 +100,7 @@ def fit(graph: Graph, *, target: str, resources: Resources, input_names: Sequenc
     if any(f.kind != "dense" for parser in parsers.values() for f in parser.features):
         notes.append('A feature of any length is padded with "" or -1, which it therefore cannot hold.')
     graph, initializer = fit_tables(graph, resources, has_hash_tables=target == "graph-model")
-    graph = Job(plain.RULES if target == "graph-model" else Rules(plain.RULES, plain.PRELU), notes).run(graph)
+    graph = Job(plain.RULES if target == "graph-model" else Rules(plain.RULES, plain.PRELU)).run(graph)
     if is_web:
         graph = _for_the_web(graph, names, notes, legacy=target == "frozen-model")
         initializer = initializer and _completed(narrow(initializer))
@@ -107,10 +109,10 @@ def fit(graph: Graph, *, target: str, resources: Resources, input_names: Sequenc
 
 
 def _for_the_web(graph: Graph, names: list[str], notes: list[str], *, legacy: bool) -> Graph:
-    graph = lists_to_tensors(Job(Rules(branches.RULES, suppression.RULES), notes, legacy=legacy).run(graph))
+    graph = lists_to_tensors(Job(Rules(branches.RULES, suppression.RULES), legacy=legacy).run(graph))
     notes += narrowing_notes(graph, names)
-    graph = narrow(Job(widths.RULES, notes).run(graph))
-    graph = Job(_WAYS_ROUND, notes, functools.partial(objection, legacy=legacy), legacy=legacy).run(graph)
+    graph = narrow(Job(widths.RULES).run(graph))
+    graph = Job(_WAYS_ROUND, functools.partial(objection, legacy=legacy), legacy=legacy).run(graph)
     graph = everywhere(graph, lambda body: drop_identities(fold_constants(body)))
     graph = lower_functions(graph) if legacy else own_outputs(graph)
     graph = everywhere(graph, lambda body: _completed(gate_controls(body)))

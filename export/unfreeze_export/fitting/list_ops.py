@@ -45,10 +45,13 @@ def _blank(k: Kit, count: Size, given: dict[str, Ref], rows: Rows) -> Ref:
     return k.zeros([count, *sizes], rows.dtype)
 
 
+def _ranked(k: Kit, x: Ref, rows: Rows) -> Ref:
+    return x if k[x].rank else k.op("Reshape", x, k.op("Reshape", k.op("Shape", x), [len(rows.shape) + 1]))
+
+
 def _matched(k: Kit, held: Ref, new: Ref, rows: Rows) -> tuple[Ref, Ref]:
     """The list, broadcast to the shape of some new rows, and those rows with their rank known."""
-    if k[new].rank is None:
-        new = k.op("Reshape", new, k.op("Reshape", k.op("Shape", new), [len(rows.shape) + 1]))
+    new = _ranked(k, new, rows)
     if -1 in rows.shape:
         held = k.op("BroadcastTo", held, k.vector([k.dims(held)[0], *k.dims(new)[1:]]))
     return held, new
@@ -70,7 +73,7 @@ def _new(k: Kit, node: Node, rows: Rows) -> list[Ref]:
 
 
 def _same(k: Kit, node: Node, rows: Rows) -> list[Ref]:
-    return [node.inputs[0]]
+    return [_ranked(k, node.inputs[0], rows)]
 
 
 def _get(k: Kit, node: Node, rows: Rows) -> list[Ref]:

@@ -97,7 +97,10 @@ def _narrow_body(graph: Graph) -> Graph:
                 if dtype in NARROWED:
                     inputs[port] = cast(inputs[port], NARROWED[dtype], dtype)
         nodes[name] = replace(node, inputs=tuple(inputs))
-    return prune(graph.replace([*nodes.values(), *casts], outputs=[aliases.get(r, r) for r in graph.outputs]))
+    # As targets, the constants that do not fit outlive the folding of their casts, which would wrap them.
+    wide = [name for name, node in nodes.items() if node.op == "Const" and Ref(name) in aliases]
+    outputs = [aliases.get(ref, ref) for ref in graph.outputs]
+    return prune(graph.replace([*nodes.values(), *casts], outputs=outputs, targets=[*graph.targets, *wide]))
 
 
 def _dtypes(args: tuple[ArgSpec, ...], node: Node) -> list[DType | None]:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
+from unfreeze.errors import FormatError
 from unfreeze.graph.draft import Draft
 from unfreeze.graph.dtypes import DType
 from unfreeze.graph.inference import Facts
@@ -23,6 +24,8 @@ Result: TypeAlias = Ref | Sequence[Ref] | None
 Rewrite: TypeAlias = Callable[["Fitter", Node], Result]
 Objection: TypeAlias = Callable[[Node, Facts], str | None]
 R = TypeVar("R", bound=Rewrite)
+
+_DEEPEST = 16
 
 ANY_OP = "*"
 UNFIT = "_unfit"
@@ -57,12 +60,18 @@ class Fitter(Kit):
         super().__init__(draft)
         self._readers = readers
         self._job = job
+        self._depth = 0
         self.legacy = job.legacy
         """Whether the target is TensorFlow.js 0.15."""
 
     def ops(self, op: str, /, *inputs: Any, **attrs: Any) -> list[Ref]:
+        if self._depth == _DEEPEST:
+            raise Unfit("every way round it leads to an op with the same fault")
         made = super().ops(op, *inputs, **attrs)
-        return self.fitted(self.draft.producer(made[0])) or made
+        self._depth += 1
+        fitted = self.fitted(self.draft.producer(made[0]))
+        self._depth -= 1
+        return fitted or made
 
     def again(self, node: Node, *inputs: Any, op: str = "", **changes: Any) -> list[Ref]:
         """A node like this one, with other inputs and attributes. Types follow from the inputs."""
@@ -78,9 +87,6 @@ class Fitter(Kit):
     def readers(self, node: Node, port: int = 0) -> list[str]:
         """The ops that read one of a node's outputs, with "" for the graph's caller."""
         return self._readers.get(Ref(node.name, port), [])
-
-    def note(self, text: str) -> None:
-        self._job.notes.append(text)
 
     def cast(self, x: Ref, dtype: DType) -> Ref:
         source = self.draft.producer(x)
@@ -115,11 +121,8 @@ class Fitter(Kit):
 class Job:
     """One run of some rules over a graph and its functions. With no `objection`, every node is offered."""
 
-    def __init__(
-        self, rules: Rules, notes: list[str], objection: Objection | None = None, *, legacy: bool = False
-    ) -> None:
+    def __init__(self, rules: Rules, objection: Objection | None = None, *, legacy: bool = False) -> None:
         self.rules = rules
-        self.notes = notes
         self.objection = objection
         self.legacy = legacy
 
@@ -138,9 +141,12 @@ class Job:
             try:
                 with anchored(draft, node, in_dataflow):
                     return Fitter(draft, readers, self).fitted(node)
-            except Unfit as reason:
-                draft.nodes[node.name] = node.with_attrs(**{UNFIT: str(reason)})
-                return None
+            except Unfit as error:
+                reason = str(error)
+            except FormatError:
+                reason = "the ops that would stand for it do not take its types"
+            draft.nodes[node.name] = node.with_attrs(**{UNFIT: reason})
+            return None
 
         return rewrite(graph, rule)
 

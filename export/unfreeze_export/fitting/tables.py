@@ -29,10 +29,10 @@ def fit_tables(graph: Graph, resources: Resources, *, has_hash_tables: bool) -> 
     ):
         return graph, None
     initializer = Draft()
-    inner = Job(_rules(resources, None), [])
+    inner = Job(_rules(resources, None))
     graph = graph.replace(map_functions(node, inner.run) for node in graph)
     keeps_tables = has_hash_tables and not has_dataflow(graph)
-    graph = Job(_rules(resources, initializer if keeps_tables else None), []).run(graph)
+    graph = Job(_rules(resources, initializer if keeps_tables else None)).run(graph)
     imports = [node.name for node in initializer.nodes.values() if node.op == "LookupTableImportV2"]
     return graph, initializer.graph(targets=imports) if imports else None
 

@@ -74,6 +74,25 @@ def axes_from_start(k: Fitter, node: Node) -> Result:
     return k.transpose(x, [axis % len(axes) for axis in axes])
 
 
+@RULES("Squeeze")
+def named_axes(k: Fitter, node: Node) -> Result:
+    (x,) = node.inputs
+    if node.attrs["squeeze_dims"]:
+        return None
+    axes = [axis for axis in range(k.rank(x)) if k.static_dim(x, axis) == 1]
+    return k.again(node, squeeze_dims=axes) if axes else x
+
+
+@RULES("Unpack")
+def unpack(k: Fitter, node: Node) -> Result:
+    return k.again(node, axis=k.axis(node.attrs["axis"], node.inputs[0])) if node.attrs["axis"] < 0 else None
+
+
+@RULES("Where")
+def where(k: Fitter, node: Node) -> Result:
+    return k.op("Where", k.cast(node.inputs[0], DType.bool_)) if node.attrs["T"] != DType.bool_ else None
+
+
 @RULES("TopK")
 def top_k(k: Fitter, node: Node) -> Result:
     return k.ops("TopKV2", node.inputs[0], node.attrs["k"])

@@ -1,8 +1,9 @@
-"""Every choice between functions as an If on a bool."""
+"""Every choice between functions as an If or a While on one bool."""
 
 from unfreeze.graph.draft import Draft
 from unfreeze.graph.dtypes import DType
 from unfreeze.graph.ir import Graph, Node, Ref, placeholder_node
+from unfreeze.graph.traversal import ordered
 from unfreeze.passes.rewiring import Names
 from unfreeze_export.fitting.kit import Kit
 from unfreeze_export.fitting.rules import Fitter, Result, Rules
@@ -11,14 +12,30 @@ RULES = Rules()
 """These are tried on every node, before the others."""
 
 
+def _as_bool(k: Kit, x: Ref) -> Ref:
+    """A scalar is true unless it is zero or the empty string; any other tensor, unless it is empty."""
+    if k[x].rank not in (0, None):
+        return k.op("Greater", k.op("Size", x), 0)
+    return x if k[x].dtype == DType.bool_ else k.op("NotEqual", x, k.op("ZerosLike", x))
+
+
 @RULES("If", "StatelessIf")
-def scalar_condition(k: Fitter, node: Node) -> Result:
+def branch_on_bool(k: Fitter, node: Node) -> Result:
     condition, *arguments = node.inputs
-    if k[condition].rank not in (0, None):
-        return k.again(node, k.op("Greater", k.op("Size", condition), 0), arguments)
-    if k[condition].dtype != DType.bool_:
-        return k.again(node, k.op("NotEqual", condition, k.op("ZerosLike", condition)), arguments)
-    return None
+    scalar = _as_bool(k, condition)
+    return k.again(node, scalar, arguments) if scalar != condition else None
+
+
+@RULES("While", "StatelessWhile")
+def loop_on_bool(k: Fitter, node: Node) -> Result:
+    cond = node.attrs["cond"]
+    draft = Draft()
+    for inner in ordered(cond):
+        draft.add(inner)
+    scalar = _as_bool(Kit(draft), cond.outputs[0])
+    if scalar == cond.outputs[0]:
+        return None
+    return k.again(node, node.inputs, cond=cond.replace(draft.nodes.values(), outputs=[scalar]))
 
 
 @RULES("Case", "StatelessCase")

@@ -12,6 +12,9 @@ from unfreeze_export.fitting.rules import Fitter, Result, Rules
 
 RULES = Rules()
 
+_KEEP_VALUES = ("Identity", "Reshape", "ExpandDims", "Squeeze", "Tile", "BroadcastTo")
+_MOST_NAMES = 1 << 16
+
 
 def _replaced(k: Fitter, text: Ref, pattern: str, rewrite: str, *, everywhere: bool = True) -> Ref:
     return k.op("StaticRegexReplace", text, pattern=pattern, rewrite=rewrite, replace_global=everywhere)
@@ -67,10 +70,24 @@ def split(k: Fitter, node: Node) -> Result:
 
 @RULES("AsString")
 def class_names(k: Fitter, node: Node) -> Result:
-    """The numbers of a classifier's classes: constants, tiled over the batch."""
-    source = k.draft.producer(node.inputs[0])
-    if source.op not in ("Tile", "BroadcastTo") or k[source.inputs[0]].constant is None:
+    """Looks the text up, where the numbers are known to be few, as a classifier's are."""
+    (x,) = node.inputs
+    if node.attrs["T"] != DType.int32:
         return None
-    bound = k.draft.facts.bound[node.name]
-    (names,) = bound.kernel()(None, [k.value(source.inputs[0])])
-    return k.op(source.op, k.const(np.asarray(names), DType.string), source.inputs[1])
+    numbers = _possible_values(k, x)
+    (names,) = k.draft.facts.bound[node.name].kernel()(None, [np.array(numbers, np.int32)])
+    return k.take(k.const(names, DType.string), k.op("Sub", x, numbers.start))
+
+
+def _possible_values(k: Fitter, x: Ref) -> range:
+    while (source := k.draft.producer(x)).op in _KEEP_VALUES:
+        x = source.inputs[0]
+    if source.op in ("ArgMax", "ArgMin"):
+        numbers = range(k.static_dim(source.inputs[0], k.ints(source.inputs[1])[0]))
+    elif source.op == "TopKV2" and x.port == 1:
+        numbers = range(k.static_dim(source.inputs[0], -1))
+    else:
+        numbers = range(min(k.ints(x), default=0), max(k.ints(x), default=0) + 1)
+    if len(numbers) > _MOST_NAMES:
+        raise Unfit("its numbers are too many to list")
+    return numbers
