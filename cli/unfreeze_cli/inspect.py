@@ -115,7 +115,8 @@ def _show(report: dict[str, Any]) -> None:
     tags = f", tags {','.join(report['tags'])}" if report["tags"] else ""
     say(f"Format: {report['format']}, version {report['version']}{tags}")
     say(
-        f"Weights: {weights['values']:,} values in {weights['count']} tensors, {show_size(weights['bytes'])} decoded"
+        f"Weights: {weights['values']:,} values in {weights['count']} tensors, "
+        f"{show_size(weights['bytes'])} decoded"
     )
     if report["labels"]:
         say(f"Labels: {len(report['labels'])}")

@@ -68,13 +68,15 @@ def read_picture(path: Path, name: str, wanted: Fact, fitting: Fitting) -> tuple
 
 def _axes(shape: tuple[int, ...]) -> str | None:
     """Which axis is which. Channels come last unless the sizes rule that out."""
-    for axes in ("NHWC", "NCHW", "HWC", "NHW"):
-        if len(axes) == len(shape) and 0 not in shape:
-            sizes = dict(zip(axes, shape, strict=True))
-            is_channels_first = axes == "NHWC" and shape[3] == -1 and shape[1] in _MODES
-            if sizes.get("N", 1) in (1, -1) and sizes.get("C", 1) in (*_MODES, -1) and not is_channels_first:
-                return axes
-    return None
+    if len(shape) == 3 and shape[2] in (1, 3):
+        return "HWC"
+    if len(shape) not in (3, 4) or shape[0] not in (1, -1):
+        return None
+    if len(shape) == 3:
+        return "NHW"
+    if shape[3] in _MODES or shape[1] in _MODES:
+        return "NHWC" if shape[3] in _MODES else "NCHW"
+    return "NHWC" if shape[3] == -1 else None
 
 
 def _open(path: Path, mode: str) -> Image.Image:

@@ -61,7 +61,7 @@ def _scale(ctx: click.Context, param: click.Parameter, value: str | None) -> tup
     "--scale",
     metavar="BLACK,WHITE",
     callback=_scale,
-    help="The range of a picture's values.  [default: the model's, else 0,1 for floats and 0,255 for integers]",
+    help="The range of a picture's values.  [default: the model's, else 0,1; for integers 0,255]",
 )
 @click.option(
     "--labels",

@@ -19,7 +19,7 @@ from unfreeze.graph.traversal import ordered
 from unfreeze.options import Address, LoadKeywords, Options, RunKeywords, check_positive
 from unfreeze.runtime.inputs import split_inputs
 from unfreeze.runtime.merging import Merger, Outcome
-from unfreeze.runtime.routes import Names, Request, Route, Router, names_of
+from unfreeze.runtime.routes import Names, Request, Router, names_of
 from unfreeze.runtime.runner import Runner
 from unfreeze.runtime.streaming import RunBatch, stream
 from unfreeze.runtime.weights import Weights, weight_tensors
@@ -107,8 +107,8 @@ class FrozenModel:
         targets: Names = (),
     ) -> dict[str, Array]:
         """`run`, off the event loop. Cancelling stops it, even inside an endless loop."""
-        route, results = await self._run_async(inputs, outputs, signature, targets)
-        return route.named(results)
+        names, results = await self._run_async(inputs, outputs, signature, targets)
+        return dict(zip(names, results, strict=True))
 
     def predict(self, inputs: Inputs) -> Any:
         """The default outputs for the model's inputs: one array, or a list if there are several."""
@@ -144,14 +144,14 @@ class FrozenModel:
 
     async def _run_async(
         self, inputs: Inputs, outputs: Names | None, signature: str | None, targets: Names
-    ) -> tuple[Route, list[Array]]:
+    ) -> tuple[Sequence[str], list[Array]]:
         router = self._router
         given, values = split_inputs(inputs)
         request = Request(given, names_of(outputs), signature, names_of(targets) or ())
 
-        def work(cancellation: Cancellation) -> tuple[Route, list[Array]]:
+        def work(cancellation: Cancellation) -> tuple[Sequence[str], list[Array]]:
             route = router.route(request)
-            return route, route.run(values, cancellation)
+            return route.names, route.run(values, cancellation)
 
         return await self._workers.run(work)
 

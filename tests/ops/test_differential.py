@@ -8,6 +8,7 @@ from tests.conftest import ROOT
 from tests.ops.harness import all_cases, check_case, covered_elsewhere
 from unfreeze.graph.registry import REGISTRY
 
+BUILT_IN = {name for name in REGISTRY if REGISTRY.get(name).kernel}
 BY_OP = defaultdict(list)
 for _case in all_cases():
     BY_OP[_case.op].append(_case)
@@ -30,10 +31,7 @@ def test_agrees_with_tensorflow(op, engine):
 
 def test_every_op_has_a_case():
     covered = {op for case in all_cases() for op in (case.op, *case.covers)} | set(covered_elsewhere())
-    built_in = {
-        n for n in REGISTRY if getattr(REGISTRY.get(n).kernel, "__module__", "").startswith("unfreeze")
-    }
-    assert not built_in - covered
+    assert not BUILT_IN - covered
 
 
 def test_the_files_that_stand_in_for_cases_exist():

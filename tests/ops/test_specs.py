@@ -63,7 +63,8 @@ def test_specs_agree_with_tensorflow():
         if REGISTRY.get(name).kernel and (theirs := op_def_registry.get(name))
     }
     assert len(found) > 200
-    assert not {name: problems for name, problems in found.items() if problems}
+    # TensorFlow gave this op a fourth, always empty, input after the web models were written.
+    assert {name: problems for name, problems in found.items() if problems} == {"_FusedConv2D": ["3 inputs"]}
 
 
 @pytest.mark.parametrize("listing", ["tfjs-ops.txt", "tfjs-0.15-ops.txt"])

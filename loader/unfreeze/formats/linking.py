@@ -8,6 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from unfreeze.errors import FormatError, LimitError, UnfreezeError, listed
 from unfreeze.formats.constants import as_declared, within_limits
+from unfreeze.graph.binding import PORTS_GUESSED
 from unfreeze.graph.dtypes import DType
 from unfreeze.graph.ir import FunctionName, Graph, Node, Ref
 from unfreeze.graph.registry import REGISTRY
@@ -195,19 +196,25 @@ class Linker:
         # Arguments and nodes have a namespace each; a colon cannot be in a node's name.
         inputs = {arg: f"{arg}:argument" if arg in producers else arg for arg, _ in raw.arguments}
 
+        guessed: set[str] = set()
+
         def refs(edge: str) -> list[Ref]:
             if edge in inputs:
                 return [Ref(inputs[edge])]
             node, _, output = edge.partition(":")
             if node not in producers or not output or output.isdigit():
                 return [Ref.parse(edge)]
-            return [Ref(node, port) for port in self._ports(*producers[node], edge)]
+            op, own = producers[node]
+            if op not in REGISTRY and op not in self.op_outputs and op not in self.library:
+                guessed.add(node)
+            return [Ref(node, port) for port in self._ports(op, own, edge)]
 
         nodes = [
             Node(inputs[arg], "Placeholder", (), {"dtype": t, "shape": None}) for arg, t in raw.arguments
         ]
         nodes += [self._node(node, own, refs) for node, own in zip(raw.nodes, attrs, strict=True)]
         outputs = [ref for result, _ in raw.results for ref in refs(raw.returns[result])]
+        nodes = [node.with_attrs(**{PORTS_GUESSED: True}) if node.name in guessed else node for node in nodes]
         return self._checked(nodes, inputs=inputs.values(), outputs=outputs, targets=raw.targets, name=name)
 
     def _ports(self, op: str, attrs: Mapping[str, Any], edge: str) -> Sequence[int]:

@@ -20,6 +20,9 @@ from unfreeze.graph.spec import REQUIRED, OpSpec
 T = TypeVar("T")
 Kernel: TypeAlias = Callable[[Context | None, list[Any]], Sequence[Any]]
 
+PORTS_GUESSED = "_ports_guessed"
+"""Marks a node in a function whose op was unknown when its edges were read."""
+
 # Writers leave notes of their own on these, and nothing could change what they compute.
 _ANY_ATTRS = frozenset({"Const", "Placeholder", "Identity", "NoOp"})
 
@@ -84,6 +87,8 @@ def bind(node: Node, op: Op, input_dtypes: Sequence[DType | None]) -> Bound:
     Raises ValueError if it is malformed, and NotImplementedError if it asks for what the op lacks.
     """
     spec = op.spec
+    if PORTS_GUESSED in node.attrs and len(spec.outputs) > 1:
+        raise NotImplementedError("a function reads its outputs by name, so register the op before loading")
     attrs: dict[str, Any] = {}
     for name, value in node.attrs.items():
         if name in spec.attrs or name.startswith("_"):

@@ -80,9 +80,12 @@ class OpRegistry:
         return spec
 
     def lookup(self, name: str) -> OpSpec:
+        return self.declared(name).spec
+
+    def declared(self, name: str) -> Op:
         if name not in self._ops:
             raise UnsupportedOpError(f"Op {name!r} is not registered; unfreeze.register_op adds one.")
-        return self._ops[name].spec
+        return self._ops[name]
 
     def add(self, declared: Op) -> None:
         known = self._ops.get(declared.name)

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
+from unfreeze.graph.binding import bind
 from unfreeze.graph.inference import Facts
 from unfreeze.graph.ir import Graph, Node, Ref
+from unfreeze.graph.registry import REGISTRY
 from unfreeze.graph.traversal import SWITCHES, has_dataflow
+from unfreeze.onnx.regions import REGION, compile_regions
 from unfreeze.options import Options
 from unfreeze.passes.dataflow import Condition, Liveness, frames
 from unfreeze.passes.rewiring import Names
-from unfreeze.runtime.steps import REGION
 
 
 def with_regions(graph: Graph, facts: Facts, options: Options) -> Graph:
     """`facts` gains the nodes that this adds."""
-    from unfreeze.onnx.regions import compile_regions
-
     if not has_dataflow(graph):
         return compile_regions(
             graph, facts, scopes=None, threads=options.threads, providers=options.providers
@@ -52,6 +52,7 @@ def with_regions(graph: Graph, facts: Facts, options: Options) -> Graph:
         return replace(node, controls=(*node.controls, *sorted(map(gate, conditions))))
 
     nodes = list(map(gated, compiled))
-    for node in added:
-        facts.add(node, [facts[ref] for ref in node.inputs])
+    facts.bound.update(
+        (node.name, bind(node, REGISTRY.declared(node.op), [None] * len(node.inputs))) for node in added
+    )
     return compiled.replace([*nodes, *added])

@@ -55,7 +55,8 @@ class Feed:
         if value.shape != self._last_shape:
             if not is_compatible(self.declared.shape, value.shape):
                 raise InputError(
-                    f"Input {self._name!r} must have shape {show(self.declared.shape)}, but has {show(value.shape)}."
+                    f"Input {self._name!r} must have shape {show(self.declared.shape)}, "
+                    f"but has {show(value.shape)}."
                 )
             self._last_shape = value.shape
         return value

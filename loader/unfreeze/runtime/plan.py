@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,12 +14,13 @@ from unfreeze.graph.context import Cancellation, Resource, Resources
 from unfreeze.graph.inference import infer
 from unfreeze.graph.ir import Graph, Node
 from unfreeze.graph.traversal import all_nodes, has_dataflow
+from unfreeze.onnx.regions import REGION
 from unfreeze.options import Options
 from unfreeze.passes.effects import writes_state
 from unfreeze.runtime.checks import check_port
 from unfreeze.runtime.compiling import with_regions
 from unfreeze.runtime.dataflow import DataflowExecutor
-from unfreeze.runtime.steps import REGION, Stopped
+from unfreeze.runtime.steps import Stopped
 from unfreeze.runtime.straight import StraightExecutor
 
 _BYTES_PER_NODE = 2000
@@ -43,22 +43,12 @@ class Program:
             if has_dataflow(graph)
             else StraightExecutor(graph, facts)
         )
-        self._is_prepared = False
-        self._lock = threading.Lock()
 
     @property
     def nbytes(self) -> int:
         constants = sum(node.attrs["value"].nbytes for node in self.graph if node.op == "Const")
         nodes = len(self.graph.nodes) + sum(len(region.nodes) for region in self.regions)
         return constants + sum(region.nbytes for region in self.regions) + nodes * _BYTES_PER_NODE
-
-    def run(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
-        if not self._is_prepared:
-            with self._lock:
-                for region in self.regions if not self._is_prepared else ():
-                    region.prepare()
-                self._is_prepared = True
-        return self.executor.run(call, arguments)
 
 
 @dataclass
@@ -103,9 +93,9 @@ class Plan:
     def run(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
         if self._uses_numpy:
             with np.errstate(all="ignore"):
-                results = self._main.run(call, arguments)
+                results = self._main.executor.run(call, arguments)
         else:
-            results = self._main.run(call, arguments)
+            results = self._main.executor.run(call, arguments)
         for position in self._borrowed:
             if isinstance(results[position], np.ndarray):
                 results[position] = results[position].copy()
@@ -157,7 +147,7 @@ class Call:
     def call(self, function: Graph, arguments: Sequence[Any]) -> list[Any]:
         if self.cancellation and self.cancellation.cancelled:
             raise Stopped
-        return self.plan.program(function, arguments).run(self, arguments)
+        return self.plan.program(function, arguments).executor.run(self, arguments)
 
     def file(self, path: bytes) -> Path:
         name = path.decode("utf-8", "surrogateescape")

@@ -85,8 +85,8 @@ def _find_route(runner: Runner, request: Request) -> Route:
         allowed = {Ref.parse(info.name) for info in signature.inputs.values()}
         if others := [name for name, ref in zip(names, feeds, strict=True) if ref not in allowed]:
             raise InputError(
-                f"predict takes only the model's inputs, {listed(signature.inputs)}, and not {listed(others)}. "
-                "Use execute to feed other nodes."
+                f"predict takes only the model's inputs, {listed(signature.inputs)}, "
+                f"and not {listed(others)}. Use execute to feed other nodes."
             )
     outputs = _default_outputs(graph, signature, feeds) if request.outputs is None else request.outputs
     fetches = tuple(resolve(graph, signature.outputs, name, "output") for name in outputs)
@@ -106,7 +106,11 @@ def choose_signature(bundle: Bundle, name: str | None, is_needed: bool = True) -
         return bundle.interface or Signature()
     if name in bundle.signatures:
         return bundle.signatures[name]
-    choices = f"Choose one of: {listed(bundle.signatures)}." if bundle.signatures else "It has none."
+    choices = (
+        f"Choose one of: {listed(bundle.signatures)}."
+        if bundle.signatures
+        else "Name the inputs and the outputs."
+    )
     raise InputError(
         f"The model has no {'default signature' if name is None else f'signature {name!r}'}. {choices}"
     )

@@ -17,7 +17,6 @@ from unfreeze.graph.ir import Graph, Ref
 from unfreeze.graph.traversal import ancestors
 from unfreeze.ops.variables import HANDLE_OPS, Variable
 from unfreeze.options import Options
-from unfreeze.passes.bake_trees import bake_trees
 from unfreeze.passes.bake_variables import VariableBaker, written_keys
 from unfreeze.passes.cut import cut
 from unfreeze.passes.inline_calls import inline_calls
@@ -27,6 +26,7 @@ from unfreeze.runtime import checks
 from unfreeze.runtime.plan import Call, Plan
 from unfreeze.runtime.plan_cache import PlanCache
 from unfreeze.runtime.steps import Stopped
+from unfreeze.runtime.tuning import tuned
 
 _POLL_SECONDS = 0.05
 
@@ -102,8 +102,6 @@ class Runner:
             self.set_up()
             graph, baked = self._simplified(feeds, fetches, targets)
             if self.options.engine == "auto":
-                from unfreeze.runtime.tuning import tuned
-
                 graph, more = tuned(graph, self.resources)
                 baked += more
             return Plan(graph, self.options, baked)
@@ -149,11 +147,11 @@ class Runner:
         checks.check_size(graph, self.options.limits)
         graph = read_references(inline_calls(graph))
         baker = VariableBaker(self.resources, written_keys(graph))
-        graph, trees = bake_trees(simplify(graph, baker), self.resources)
+        graph = simplify(graph, baker)
         if not any_op:
             checks.check_supported(graph)
         checks.check_fed(graph)
-        return graph, [*baker.baked, *trees]
+        return graph, list(baker.baked)
 
     @contextlib.contextmanager
     def _taking_turns(self, cancellation: Cancellation | None) -> Iterator[None]:

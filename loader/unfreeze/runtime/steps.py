@@ -9,8 +9,7 @@ from unfreeze.graph.binding import Kernel
 from unfreeze.graph.context import Context
 from unfreeze.graph.inference import Facts
 from unfreeze.graph.ir import Node
-
-REGION = "_Region"
+from unfreeze.onnx.regions import REGION
 
 
 class Slots(dict[Hashable, int]):

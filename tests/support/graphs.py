@@ -1,0 +1,49 @@
+"""Small graphs for tests: by hand, and from TensorFlow."""
+
+import contextlib
+
+from unfreeze import FrozenModel, Limits
+from unfreeze.formats.graph_def import parse_graph_def, read_graph_def
+from unfreeze.graph.draft import Draft
+
+
+def model_of(build, *shapes, dtype="float32", **options):
+    """A model with the inputs x0, x1, ... and the output y, which `build(draft, *inputs)` gives."""
+    draft = Draft()
+    inputs = [draft.placeholder(dtype, shape, name=f"x{i}") for i, shape in enumerate(shapes)]
+    output = draft.op("Identity", build(draft, *inputs), name="y")
+    return FrozenModel.from_graph(draft.graph(inputs, [output]), **options)
+
+
+def endless_model(**options):
+    """Adds one to its input for as long as that is not negative."""
+    cond, body = Draft(), Draft()
+    i, j = cond.placeholder("float32", ()), body.placeholder("float32", ())
+    functions = {
+        "cond": cond.graph([i], [cond.op("GreaterEqual", i, 0.0)], name="cond"),
+        "body": body.graph([j], [body.op("AddV2", j, 1.0)], name="body"),
+    }
+    return model_of(lambda draft, x: draft.op("While", [x], **functions), (), **options)
+
+
+@contextlib.contextmanager
+def tensorflow_1(functional=False):
+    """Build a graph as TensorFlow 1 did: with Switch and Merge, unless `functional`."""
+    import tensorflow as tf
+
+    v1 = tf.compat.v1
+    was_functional = v1.control_flow_v2_enabled()
+    (v1.enable_control_flow_v2 if functional else v1.disable_control_flow_v2)()
+    try:
+        with tf.Graph().as_default() as graph:
+            yield graph
+    finally:
+        (v1.enable_control_flow_v2 if was_functional else v1.disable_control_flow_v2)()
+
+
+def imported(tensorflow_graph, **options):
+    where = {"source": "graph.pb", "limits": Limits()}
+    message = parse_graph_def(tensorflow_graph.as_graph_def().SerializeToString(), **where)
+    return FrozenModel.from_graph(
+        read_graph_def(message, strict=False, weights=None, **where).graph, **options
+    )
