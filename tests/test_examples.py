@@ -44,6 +44,7 @@ async def test_ray_data(tmp_path):
             "https_proxy": proxy.url,
             "no_proxy": "127.0.0.1,localhost",
         }
+        del environment["ORT_DISABLE_TELEMETRY"]  # unfreeze must turn that off itself
         command = [
             sys.executable,
             ROOT / "examples" / "ray_data.py",
