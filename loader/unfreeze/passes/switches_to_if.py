@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from unfreeze.graph.builder import NodeDefBuilder, NodeOut
+from unfreeze.graph.dtypes import DType
 from unfreeze.graph.inference import Facts
 from unfreeze.graph.ir import Graph, Node, Ref, const_node, placeholder_node
 from unfreeze.graph.tensor import Tensor
@@ -73,7 +74,8 @@ class _Conditional:
             builder.attr(f"{side}_branch", branch.replace(name=f"{name}_{side}"))
         for control in self.controls:
             builder.control_input(control)
-        dtypes, stand_ins = [], []
+        dtypes: list[DType | None] = []
+        stand_ins = []
         for merge in merges:
             outputs_used = self.facts.outputs[merge.name][: 1 + (merge.name in index_is_read)]
             stand_ins.append(

@@ -23,7 +23,8 @@ def trim_functions(graph: Graph) -> Graph:
     read: defaultdict[str, set[int]] = defaultdict(set)
     for ref in (*graph.outputs, *(ref for node in graph for ref in node.inputs)):
         read[ref.node].add(ref.port)
-    nodes, aliases = [], {}
+    nodes = []
+    aliases: dict[Ref, Ref] = {}
     for node in graph:
         if node.op in LOOPS | BRANCHES and facts.is_sound(node):
             node = replace(node, attrs={**facts.bound[node.name].attrs, "output_shapes": []})

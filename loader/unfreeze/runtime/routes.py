@@ -104,7 +104,7 @@ def _find_route(runner: Runner, request: Request) -> Route:
 def choose_signature(bundle: Bundle, name: str | None, is_needed: bool = True) -> Signature:
     if name is None and (bundle.interface is not None or not is_needed):
         return bundle.interface or Signature()
-    if name in bundle.signatures:
+    if name is not None and name in bundle.signatures:
         return bundle.signatures[name]
     choices = (
         f"Choose one of: {listed(bundle.signatures)}."

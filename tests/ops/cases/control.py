@@ -88,9 +88,9 @@ def reference_loop(tf, x):
 
 def variable_shape(tf, x):
     handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=None, shared_name="v")
-    with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=x)]):
-        with tf.control_dependencies([tf.raw_ops.DisableCopyOnRead(resource=handle), tf.no_op()]):
-            return tf.raw_ops.VariableShape(input=handle)
+    assigned = tf.raw_ops.AssignVariableOp(resource=handle, value=x)
+    with tf.control_dependencies([assigned, tf.raw_ops.DisableCopyOnRead(resource=handle), tf.no_op()]):
+        return tf.raw_ops.VariableShape(input=handle)
 
 
 CASES = [
