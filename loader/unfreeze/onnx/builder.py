@@ -76,9 +76,12 @@ class Builder:
         return Value.of(x, DType.int64 if isinstance(x, list | tuple) else dtype)
 
     def fail_if(self, condition: Value, complaint: str) -> None:
-        """Make the run fail if any element is true, by reading past the end of a constant."""
+        """Make the run fail if any element is true or positive, by reading past the end of a constant."""
         self.op("Gather", [0], self.cast(condition, DType.int64))
         self.steps[-1].complaint = complaint
+
+    def fail_unless_equal(self, x: Value, y: Value, complaint: str) -> None:
+        self.fail_if(self.op("Abs", self.op("Sub", x, y)), complaint)
 
     def cast(self, x: Value | Held, dtype: DType) -> Value:
         value = self._as_value(x, dtype)

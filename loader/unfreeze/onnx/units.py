@@ -11,8 +11,7 @@ from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.traversal import ordered
 from unfreeze.onnx.builder import Builder
 from unfreeze.onnx.held import Held
-from unfreeze.onnx.lowerings import LOWERINGS
-from unfreeze.onnx.lowerings.table import NotLowered, held_for, lower_nodes, need
+from unfreeze.onnx.lowerings.table import NotLowered, has_lowering, held_for, lower_nodes, need
 
 _LOOPS = ("While", "StatelessWhile")
 _LIST_MAKERS = ("TensorListFromTensor", "TensorListReserve")
@@ -55,7 +54,7 @@ class Units:
         return all(source.op == "Const" and not source.controls for source in sources)
 
     def _obstacle(self, unit: Sequence[Node]) -> str | None:
-        if unit[0].op not in LOWERINGS or unit[0].name in self._graph.inputs:
+        if not has_lowering(unit[0]) or unit[0].name in self._graph.inputs:
             return "it has no ONNX form"
         inside = {node.name for node in unit}
         try:

@@ -21,16 +21,6 @@ from unfreeze.onnx.program import Value
 from unfreeze.onnx.sizes import Size, elements, product, scalar, size_at, sizes_of, vector
 
 
-@lowers("Identity", "Snapshot", "StopGradient", "PreventGradient", "PlaceholderWithDefault")
-def identity(b: Builder, x: Held) -> Held:
-    return x
-
-
-@lowers("IdentityN")
-def identity_n(b: Builder, inputs: list[Held]) -> list[Held]:
-    return inputs
-
-
 def _shape(b: Builder, x: Held, dtype: DType) -> Value:
     value = b.op("Shape", x.value, dtype=DType.int64, shape=(x.rank,))
     if not x.is_natural:
@@ -92,8 +82,6 @@ def transpose(b: Builder, x: Held, perm: Held) -> Held:
 
 def _concatenated(b: Builder, inputs: Sequence[Held], axis: int) -> Held:
     need(len({x.rank for x in inputs}) == 1, "its inputs differ in rank")
-    for other in range(inputs[0].rank):  # ONNX Runtime does not look at the shape of an empty input
-        need(other == axis or len({x.shape[other] for x in inputs} - {UNKNOWN}) <= 1, "its inputs do not fit")
     order, values = b.aligned(*inputs)
     return Held(b.op("Concat", *values, axis=order.index(axis)), order)
 

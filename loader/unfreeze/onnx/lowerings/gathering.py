@@ -43,7 +43,8 @@ def gather_v2(b: Builder, x: Held, indices: Held, axis: Held, *, batch_dims: int
 
 
 @lowers("GatherNd")
-def gather_nd(b: Builder, x: Held, indices: Held) -> Value:
+def gather_nd(b: Builder, x: Held, indices: Held, *, bad_indices_policy: str) -> Value:
+    need(bad_indices_policy != "IGNORE", "it ignores bad indices")
     need(indices.rank and 0 < indices.shape[-1] <= x.rank, "the length of its indices is not known")
     return b.op("GatherND", x, b.cast(_indices(b, indices), DType.int64))
 

@@ -36,11 +36,9 @@ def _resize_sizes(b: Builder, x: Held, size: Held, both: bool) -> tuple[list[Siz
 
 
 def _resized(b: Builder, x: Held, new: list[Size], **attrs: str) -> Held:
-    shape = (x.shape[0], x.shape[3], *known(new))
-    sizes = vector(b, new)
-    return Held(
-        b.op("Resize", b.arrange(x, _NCHW), None, None, sizes, shape=shape, axes=[2, 3], **attrs), _NCHW
-    )
+    sizes = [size_at(b, x, 0), size_at(b, x, 3), *new]
+    value = b.op("Resize", b.arrange(x, _NCHW), None, None, vector(b, sizes), shape=known(sizes), **attrs)
+    return Held(value, _NCHW)
 
 
 @lowers("ResizeBilinear")

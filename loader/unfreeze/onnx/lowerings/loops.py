@@ -15,7 +15,7 @@ from unfreeze.onnx.lowerings.functions import borrowed, lower_function
 from unfreeze.onnx.lowerings.lists import Reserved, Rows
 from unfreeze.onnx.lowerings.table import INTS, check_not_negative, held_for, lowers, need
 from unfreeze.onnx.program import Value
-from unfreeze.onnx.sizes import Size, at_least, at_most, elements, scalar, size_at, vector
+from unfreeze.onnx.sizes import Size, at_least, at_most, elements, known, scalar, size_at, vector
 from unfreeze.ops.control_flow import is_invariant
 
 Variable: TypeAlias = Held | Rows | Reserved
@@ -127,7 +127,7 @@ class _Loop:
         )
         ends = dict(zip([*self.carried, *last, *every], values, strict=True))
         final: dict[int, Variable] = {i: x.like(ends[i]) for i, x in self.carried.items()}
-        final |= {i: self._as_list(b.unsqueeze(ends[i], [0]), item) for i, item in last.items()}
+        final |= {i: self._as_list(b.unsqueeze(ends[i], [0]), item, 1) for i, item in last.items()}
         final |= {i: self._filled(i, ends[i], item) for i, item in every.items()}
         final |= {i: self._counter_after(b, i, rounds) for i in self.counters if rounds and self.is_counted}
         return [final.get(position, x) for position, x in enumerate(self.initial)]
@@ -144,13 +144,13 @@ class _Loop:
         self._check_written(self.rounds if self.is_counted else None, item)
         return self.b.op("Expand", Value.of(0, item.dtype), [max(size, 1) for size in item.shape or ()])
 
-    def _as_list(self, rows: Value, item: Value) -> Rows:
-        rows.shape = (shapes.UNKNOWN, *(item.shape or ()))
+    def _as_list(self, rows: Value, item: Value, length: Size) -> Rows:
+        rows.shape = (*known([length]), *(item.shape or ()))
         return Rows(Held(rows, natural(len(rows.shape))))
 
     def _filled(self, position: int, rows: Value, item: Value) -> Rows:
         """With zeros for the elements that no round wrote."""
-        written = self._as_list(rows, item).tensor
+        written = self._as_list(rows, item, shapes.UNKNOWN).tensor
         count = self.rounds if self.is_counted and self.rounds is not None else size_at(self.b, written, 0)
         self._check_written(count, item)
         missing = self.initial[position].length - count
@@ -158,7 +158,7 @@ class _Loop:
         if missing != 0:
             zeros = [0] * written.rank
             rows = self.b.op("Pad", rows, vector(self.b, [*zeros, missing, *zeros[1:]]))
-        return self._as_list(rows, item)
+        return self._as_list(rows, item, self.initial[position].length)
 
 
 @lowers("While", "StatelessWhile")

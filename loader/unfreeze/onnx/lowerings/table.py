@@ -21,7 +21,7 @@ from unfreeze.graph.tensor import SMALL
 from unfreeze.onnx.builder import Builder
 from unfreeze.onnx.held import Held, natural
 from unfreeze.onnx.program import ELEMENT_TYPES, Value
-from unfreeze.onnx.sizes import Open, Size
+from unfreeze.onnx.sizes import Open, Size, vector
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,6 +41,9 @@ class Lowering:
 
 
 LOWERINGS: dict[str, Lowering] = {}
+_PASSED_ON = frozenset(
+    {"Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient", "PlaceholderWithDefault"}
+)
 
 
 class Virtual:
@@ -98,11 +101,10 @@ def check_not_negative(b: Builder, x: Value | Size, complaint: str) -> None:
 
 
 def check_equal(b: Builder, x: Size, y: Size, complaint: str) -> None:
-    difference = x - y
-    if isinstance(difference, int):
-        need(difference == 0, complaint)
+    if isinstance(x, int) and isinstance(y, int):
+        need(x == y, complaint)
     else:
-        b.fail_if(b.cast(difference.value, DType.bool_), complaint)
+        b.fail_unless_equal(vector(b, [x]), vector(b, [y]), complaint)
 
 
 def held_for(fact: Fact) -> Held:
@@ -114,9 +116,15 @@ def held_for(fact: Fact) -> Held:
     return Held(Value(fact.dtype, fact.shape, fact.constant), natural(len(fact.shape)))
 
 
+def has_lowering(node: Node) -> bool:
+    return node.op in LOWERINGS or node.op in _PASSED_ON
+
+
 def lower_node(b: Builder, node: Node, facts: Facts, inputs: Sequence[Any]) -> list[Any]:
-    need(node.op in LOWERINGS, f"{node.op} has no ONNX form")
+    need(has_lowering(node), f"{node.op} has no ONNX form")
     need(facts.is_sound(node), str(facts.problems.get(node.name, "it has no kernel")))
+    if node.op in _PASSED_ON:
+        return list(inputs)
     takes_lists = node.op.startswith(("TensorList", "While", "StatelessWhile"))
     need(takes_lists or not any(isinstance(x, Virtual) for x in inputs), f"{node.op} is given a list")
     lowering, bound, results = LOWERINGS[node.op], facts.bound[node.name], facts.outputs[node.name]

@@ -43,9 +43,9 @@ def _mean(r: Rewriter, step: Step, forms: Forms, block: int) -> Blocked | None:
 
 
 def _resize(r: Rewriter, step: Step, forms: Forms, block: int) -> Blocked | None:
-    x, new = forms[0], _ints(step.inputs[3])
-    old = with_rank(step.inputs[0].shape, 4)[2:]
-    if not x or not new or UNKNOWN in old or any(n % o for n, o in zip(new, old, strict=True)):
+    x = forms[0]
+    old, new = (with_rank(value.shape, 4)[2:] for value in (step.inputs[0], step.outputs[0]))
+    if not x or UNKNOWN in old + new or any(n % o for n, o in zip(new, old, strict=True)):
         return None
     attrs = {name: step.attrs[name] for name in ("mode", "coordinate_transformation_mode")}
     scales = [1, 1, *(n // o for n, o in zip(new, old, strict=True))]

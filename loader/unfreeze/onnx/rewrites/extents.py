@@ -31,8 +31,10 @@ class Extents:
     def __init__(self, program: Program) -> None:
         self._found: dict[Value, list[Extent | None]] = {}
         for step in program.all_steps():
-            if len(step.outputs) == 1 and UNKNOWN in (step.outputs[0].shape or ()):
-                self._found[step.outputs[0]] = self._through(step)
+            if step.inputs and step.inputs[0].shape is not None:
+                for output in step.outputs:
+                    if UNKNOWN in (output.shape or ()):
+                        self._found[output] = self._through(step)
 
     def __getitem__(self, value: Value) -> list[Extent]:
         shape, found = value.shape or (), self._found.get(value, [])
@@ -44,8 +46,6 @@ class Extents:
 
     def _through(self, step: Step) -> list[Extent | None]:
         """What is known about the axes of a step's output, if anything."""
-        if not step.inputs or any(value.shape is None for value in step.inputs[:1]):
-            return []
         first: list[Extent | None] = [*self[step.inputs[0]]]
         constant = step.inputs[-1 if step.op == "ReduceMean" else min(1, len(step.inputs) - 1)].constant
         if step.op in ELEMENTWISE:
@@ -54,7 +54,16 @@ class Extents:
             return [first[0], None, *(_slid(size, axis, step) for axis, size in enumerate(first[2:]))]
         if step.op == "Transpose":
             return [first[axis] for axis in step.attrs["perm"]]
-        if step.op == "Concat":
+        if step.op == "Unsqueeze" and constant:
+            for axis in constant.read().tolist():
+                first.insert(axis, 1)
+            return first
+        if step.op == "Gather" and step.inputs[1].shape is not None:
+            axis = step.attrs.get("axis", 0)
+            return [*first[:axis], *self[step.inputs[1]], *first[axis + 1 :]]
+        if step.op == "MatMul" and len(step.inputs[1].shape or ()) == 2:
+            return [*first[:-1], None]
+        if step.op in ("Concat", "Split"):
             return [None if axis == step.attrs["axis"] else size for axis, size in enumerate(first)]
         if step.op == "Pad" and constant:
             added = constant.read().reshape(2, -1).sum(axis=0).tolist()

@@ -3,11 +3,13 @@
 import numpy as np
 
 from unfreeze.graph import shapes
-from unfreeze.graph.shapes import UNKNOWN, with_rank
+from unfreeze.graph.shapes import with_rank
 from unfreeze.onnx.builder import derived
+from unfreeze.onnx.held import Held, natural
 from unfreeze.onnx.program import Step, Value
 from unfreeze.onnx.rewrites.lanes import TO_NCHW
 from unfreeze.onnx.rewrites.rewriter import Rewriter, either_way
+from unfreeze.onnx.sizes import reshaped, sizes_of
 
 _FEW = 8
 _LONGEST_ROW = 1 << 14
@@ -37,13 +39,11 @@ def convolve_rows(r: Rewriter, step: Step) -> Value | None:
         return None
     image, weights, attrs = transpose.inputs[0], step.inputs[1], step.attrs
     outputs, channels, high, wide = with_rank(weights.shape, 4)
-    batch, height, width, given = with_rank(image.shape, 4)
+    given = with_rank(image.shape, 4)[3]
     if not 1 < channels == given <= _FEW or attrs["dilations"] != [1, 1] or "pads" not in attrs:
         return None
-    if UNKNOWN in (height, width):
-        rows = r.unsqueeze(r.op("Reshape", image, [0, 0, -1], shape=(batch, height, UNKNOWN)), [1])
-    else:
-        rows = r.reshape(image, (batch, 1, height, width * channels))
+    batch, height, width, _ = sizes_of(r, Held(image, natural(4)))
+    rows = reshaped(r, image, [batch, 1, height, width * channels])
     shape = (outputs, 1, high, wide * channels)
     filters = derived(weights, shape, lambda array: array.transpose(0, 2, 3, 1).reshape(shape))
     stretched = {

@@ -1,0 +1,57 @@
+"""Small graphs, and a look at what ONNX Runtime is given for them."""
+
+from collections import Counter
+
+import numpy as np
+
+from unfreeze import FrozenModel
+from unfreeze.graph.draft import Draft
+from unfreeze.graph.dtypes import DType
+from unfreeze.graph.inference import infer
+from unfreeze.graph.ir import Ref
+from unfreeze.onnx.regions import REGION, compile_regions
+from unfreeze.passes.simplify import simplify
+
+
+def graph_of(build, *arrays, open_sizes=True):
+    """`build` gets a `Draft` and a placeholder for each array, and gives the outputs."""
+    draft = Draft()
+    shapes = [(-1,) * a.ndim if open_sizes else a.shape for a in arrays]
+    inputs = [
+        draft.placeholder(DType.of(a), s, name=f"in{i}")
+        for i, (a, s) in enumerate(zip(arrays, shapes, strict=True))
+    ]
+    outputs = build(draft, *inputs)
+    return draft.graph(inputs, [outputs] if isinstance(outputs, Ref) else outputs)
+
+
+def regions_of(graph, **options):
+    return [
+        node.attrs["region"] for node in compile_regions(graph, infer(graph), **options) if node.op == REGION
+    ]
+
+
+def left_on_numpy(graph):
+    ops = {node.op for node in compile_regions(graph, infer(graph))}
+    return ops - {REGION, "Const", "Placeholder"}
+
+
+def run(graph, *arrays, **options):
+    names = list(map(str, graph.outputs))
+    with FrozenModel.from_graph(graph, threads=1, **options) as model:
+        results = model.run(dict(zip(graph.inputs, arrays, strict=True)), names)
+    return [results[name] for name in names]
+
+
+def run_compiled(build, *arrays, open_sizes=True):
+    """The first output of a graph, all of which must run in ONNX Runtime."""
+    arrays = [np.asarray(a) for a in arrays]
+    graph = graph_of(build, *arrays, open_sizes=open_sizes)
+    assert not left_on_numpy(graph)
+    return run(graph, *arrays)[0]
+
+
+def onnx_ops(graph):
+    """How often each ONNX op, without its domain, is in the one region that a graph becomes."""
+    (region,) = regions_of(simplify(graph))
+    return Counter(step.op.rpartition(":")[2] for step in region.program().all_steps())
