@@ -14,8 +14,9 @@ from unfreeze_export.fitting import Fitted, check, fit
 from unfreeze_export.naming import Artifact, name_ends
 from unfreeze_export.selecting import Selection
 from unfreeze_export.settings import Settings
+from unfreeze_export.tensorflow_cpu import fit_tensorflow_cpu
 
-# TensorFlow's depthwise kernel ignores `dilations`, and TensorFlow.js 0.15 misreads Conv2D's.
+# TensorFlow's depthwise kernel refuses `dilations`, and TensorFlow.js 0.15 misreads Conv2D's.
 _DILATING_TARGETS = ("graph-model", "onnx")
 
 
@@ -33,6 +34,8 @@ def finish(fitted: Fitted, selection: Selection, settings: Settings) -> Artifact
     graph = fitted.graph
     if settings.to == "graph-model":
         graph = everywhere(graph, fuse_activation)
+    elif settings.to in ("graph-def", "saved-model"):
+        graph = fit_tensorflow_cpu(graph)
     artifact = name_ends(
         everywhere(graph, drop_duplicates),
         fitted.input_names,
