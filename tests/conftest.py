@@ -1,8 +1,10 @@
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 # TensorFlow's own kernels are the reference, not oneDNN's.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -11,6 +13,18 @@ os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # some tests import ONNX Runtime before unfreeze
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="count a skipped test as a failure")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--fail-on-skip"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -30,15 +44,21 @@ def corpus(shared):
 @pytest.fixture(scope="session")
 def tfjs():
     """A function from a TensorFlow.js version to a node_modules folder that holds it."""
+    if not (shutil.which("node") and shutil.which("npm")):
+        pytest.skip("needs Node and npm")
     cache = Path(os.environ.get("UNFREEZE_CORPUS_CACHE", Path.home() / ".cache" / "unfreeze-corpus"))
+
+    def install(folder, version):
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):  # the tests run in several processes
+            if not (folder / "installed").exists():
+                command = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", str(folder)]
+                subprocess.run([*command, f"@tensorflow/tfjs@{version}"], check=True)
+                (folder / "installed").touch()
 
     def node_modules(version="4.22.0"):
         folder = cache / f"tfjs-{version}"
-        if not (folder / "installed").exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            install = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", str(folder)]
-            subprocess.run([*install, f"@tensorflow/tfjs@{version}"], check=True)
-            (folder / "installed").touch()
+        install(folder, version)
         return folder / "node_modules"
 
     return node_modules

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Run the reference corpus: every case on both engines, and the exports in their real runtimes.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+python=${PYTHON:-.venv/bin/python}
+corpus=${1:-../shared/corpus}
+
+# A refusal does not change the checker's status, so the cases that may be refused are named here.
+check() {
+    local may_refuse=$1 log
+    shift
+    echo "corpus: $*"
+    log=$("$python" "$corpus/check.py" "$@") || { grep -v '^ok' <<<"$log"; return 1; }
+    grep -v '^ok' <<<"$log"
+    [ "$(awk '$1 == "refused" { print $2 }' <<<"$log" | xargs)" = "$may_refuse" ]
+}
+
+check "" --http
+check "" --http --engine numpy
+check tf2/module_stateful tf2 legacy official layers --export graph-model
+check "" web --format layers-model --export graph-model
+check "" legacy --export frozen-model
+check "" web --static --format graph-model --export onnx
