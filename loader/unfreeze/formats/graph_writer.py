@@ -243,8 +243,8 @@ def _complete_attrs(node: Node, facts: Facts) -> dict[str, Any]:
     """Hints such as `_class` are left out: they may name nodes that are gone."""
     bound = facts.bound.get(node.name)
     kept = () if bound and bound.op.kernel else _DECLARED_OUTPUTS
-    own = {name: value for name, value in node.attrs.items() if name in kept or not name.startswith("_")}
-    return own | dict(bound.attrs) if bound else own
+    attrs = {**node.attrs, **bound.attrs} if bound else node.attrs
+    return {name: value for name, value in attrs.items() if name in kept or not name.startswith("_")}
 
 
 def _may_have_effect(node: Node) -> bool:
