@@ -16,7 +16,7 @@ from unfreeze.graph.traversal import all_nodes
 from unfreeze.model import runner_of
 from unfreeze.passes.cut import cut
 from unfreeze.runtime.checks import first_dynamic_node, unsupported_ops
-from unfreeze.runtime.routes import choose_signature, required_inputs, resolve
+from unfreeze.runtime.routes import choose_signature, has_outputs, required_inputs, resolve
 from unfreeze.runtime.runner import Runner
 from unfreeze.runtime.weights import weight_tensors
 from unfreeze.signatures import is_valid_signature
@@ -95,7 +95,7 @@ def _needs(runner: Runner, signature: Signature) -> dict[str, Any]:
         refs = [resolve(graph, signature.inputs, name, "input") for name in required_inputs(graph, signature)]
         feeds = {ref: runner.declared(ref) for ref in refs}
         fetches = [resolve(graph, signature.outputs, name, "output") for name in signature.outputs]
-        fetches = [ref for ref in fetches if graph.nodes[ref.node].op not in ("NoOp", "Assert")]
+        fetches = [ref for ref in fetches if has_outputs(graph.nodes[ref.node])]
         needed = cut(graph, {ref: fact for ref, fact in feeds.items() if fact.dtype}, fetches)
         found["needs_async"] = first_dynamic_node(needed) is not None
         found["unsupported_ops"] = unsupported_ops(all_nodes(needed))

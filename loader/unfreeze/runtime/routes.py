@@ -11,7 +11,8 @@ from unfreeze.graph.bundle import Bundle, Signature, TensorInfo
 from unfreeze.graph.context import Cancellation
 from unfreeze.graph.dtypes import DType
 from unfreeze.graph.facts import Fact
-from unfreeze.graph.ir import Graph, Ref
+from unfreeze.graph.ir import Graph, Node, Ref
+from unfreeze.graph.registry import REGISTRY
 from unfreeze.passes.cut import cut
 from unfreeze.runtime.checks import first_dynamic_node
 from unfreeze.runtime.inputs import Feed
@@ -156,13 +157,18 @@ def _feeds(runner: Runner, signature: Signature, names: Sequence[str]) -> dict[R
     return {ref: Feed(name, runner.declared(ref)) for ref, name in given.items()}
 
 
+def has_outputs(node: Node) -> bool:
+    op = REGISTRY.get(node.op)
+    return op is None or bool(op.spec.outputs)
+
+
 def _default_outputs(graph: Graph, signature: Signature, feeds: Mapping[Ref, Feed]) -> tuple[str, ...]:
     """Without a signature, whatever nothing consumes counts as an output. That takes in nodes with no value:
-    those that only group others, and Placeholders that are neither used nor fed."""
+    those that only have an effect, and Placeholders that are neither used nor fed."""
 
     def has_value(info: TensorInfo) -> bool:
         node = graph.nodes.get(info.name) if info.key is None else None
-        return node is None or Ref(node.name) in feeds or node.op not in ("Placeholder", "NoOp", "Assert")
+        return node is None or Ref(node.name) in feeds or (node.op != "Placeholder" and has_outputs(node))
 
     return tuple(key for key, info in signature.outputs.items() if has_value(info)) or tuple(
         signature.outputs
