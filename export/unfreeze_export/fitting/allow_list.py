@@ -19,14 +19,9 @@ def _table(*rows: tuple[frozenset[DType], str]) -> dict[str, frozenset[DType]]:
 
 _BOTH = _table(
     (_F, "Abs Acos Acosh Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor LeakyRelu Log"),
-    (
-        _F,
-        "Log1p LogSoftmax Reciprocal Relu6 Round Rsqrt Selu Sigmoid Sin Sinh Softmax Softplus Sqrt Tan Tanh",
-    ),
-    (
-        _F,
-        "Neg Square DepthToSpace RealDiv AvgPool MaxPool Conv2D DepthwiseConv2dNative LRN FusedBatchNorm MatMul BatchMatMul",
-    ),
+    (_F, "Log1p LogSoftmax Neg RealDiv Reciprocal Relu6 Round Rsqrt Selu Sigmoid Sin Sinh Softmax Softplus"),
+    (_F, "Sqrt Square Tan Tanh"),
+    (_F, "AvgPool MaxPool Conv2D DepthwiseConv2dNative DepthToSpace LRN FusedBatchNorm MatMul BatchMatMul"),
     (_FI, "Add AddN BiasAdd Sub Mul SquaredDifference Pow Maximum Minimum Relu FloorDiv FloorMod"),
     (_FI, "Sum Max Min Mean ArgMax ArgMin TopKV2 Range ScatterNd RandomUniform"),
     (_FI, "Conv2DBackpropInput SpaceToBatchND BatchToSpaceND"),
@@ -43,10 +38,8 @@ FROZEN_MODEL = _BOTH | _table((_FIB, f"{_MOVING} {_CUTTING} {_FRAMES} Select"))
 GRAPH_MODEL = _BOTH | _table(
     (_F, "DivNoNan Prelu Conv3D AvgPool3D MaxPool3D Dilation2D FusedBatchNormV3 BatchMatMulV2"),
     (_F, "_FusedConv2D FusedDepthwiseConv2dNative _FusedMatMul"),
-    (
-        _FI,
-        "AddV2 Neg Square Prod Cumsum Cumprod MirrorPad LowerBound UpperBound Bincount DenseBincount BroadcastArgs",
-    ),
+    (_FI, "AddV2 Neg Square Prod Cumsum Cumprod MirrorPad BroadcastArgs"),
+    (_FI, "LowerBound UpperBound Bincount DenseBincount"),
     (_FI, "NonMaxSuppressionV5 SparseSegmentSum SparseSegmentMean SparseReshape"),
     (_FI, "RandomStandardNormal TensorScatterUpdate ListDiff"),
     (_FIB, "SelectV2 BroadcastTo IsNan IsInf IsFinite SparseFillEmptyRows"),
@@ -57,8 +50,3 @@ GRAPH_MODEL = _BOTH | _table(
     (_FIB | _TEXT | _HANDLE, "HashTableV2 LookupTableImportV2 LookupTableFindV2"),
     (_FIB | _TEXT | _COMPLEX, f"{_FRAMES} If StatelessIf While StatelessWhile"),
 )
-
-OWN_OPS = frozenset(
-    "Prelu Conv1D DepthwiseConv2d Ones Zeros _FusedConv2D FusedDepthwiseConv2dNative _FusedMatMul".split()  # noqa: SIM905
-)
-"""What TensorFlow.js has and a plain TensorFlow graph does not."""

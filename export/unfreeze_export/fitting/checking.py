@@ -9,8 +9,8 @@ from unfreeze.graph.inference import Facts, infer
 from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.registry import REGISTRY
 from unfreeze.graph.traversal import all_graphs
-from unfreeze_export.fitting.allow_list import OWN_OPS
 from unfreeze_export.fitting.faults import LACKS, objection
+from unfreeze_export.fitting.rewrites import plain
 from unfreeze_export.fitting.rules import UNFIT
 
 RUNTIMES = {"graph-model": "TensorFlow.js", "frozen-model": "TensorFlow.js 0.15"}
@@ -71,8 +71,8 @@ def _reasons(
         )
         if reason and not (skip_op_check and reason == LACKS):
             yield f"{RUNTIMES[target]} {reason}"
-    elif node.op in OWN_OPS:
-        yield "only TensorFlow.js has this op"
+    elif plain.RULES.of(node.op) or plain.PRELU.of(node.op):
+        yield "this is not a plain TensorFlow op"
 
 
 def _is_state(node: Node, facts: Facts) -> bool:

@@ -1,5 +1,6 @@
 """Control inputs, which TensorFlow.js takes for data."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from unfreeze.graph.draft import Draft
@@ -19,10 +20,10 @@ def strip_controls(graph: Graph) -> Graph:
     Among Switches and frames a control input says where a node is, and stays.
     """
     graph = strip_debug(graph)
+    graph = graph.replace(targets=[node.name for node in graph if reaches(node, _must_run)])
     if has_dataflow(graph):
         return rewrite(graph, _one_identity_each)
-    targets = [node.name for node in graph if reaches(node, _must_run)]
-    return prune(graph.replace((replace(node, controls=()) for node in graph), targets=targets))
+    return prune(graph.replace(replace(node, controls=()) for node in graph))
 
 
 def _one_identity_each(draft: Draft, node: Node) -> list[Ref] | None:
@@ -46,6 +47,7 @@ def gate_controls(graph: Graph) -> Graph:
     """
     if not has_dataflow(graph):
         return graph
+    graph = _in_every_round(_constants_first(graph))
     names = Names(graph.nodes)
     nodes: list[Node] = []
     aliases: dict[Ref, Ref] = {}
@@ -81,3 +83,44 @@ def gate_controls(graph: Graph) -> Graph:
     )
     gates = [Node(gate.node, "Identity", (ref,), {}, signals[ref.node]) for ref, gate in aliases.items()]
     return prune(graph.replace([*graph, *gates]))
+
+
+def _constants_first(graph: Graph) -> Graph:
+    """Make each loop wait for its constants: TensorFlow.js offers one only to the first round."""
+    names = Names(graph.nodes)
+    arrivals: defaultdict[str, list[Node]] = defaultdict(list)
+    for node in graph:
+        if _is_constant_enter(node):
+            arrival = Node(names.fresh(f"{node.name}/arrived"), "Identity", node.inputs, {}, node.controls)
+            arrivals[node.attrs["frame_name"]].append(arrival)
+
+    def waiting(node: Node) -> Node:
+        if node.op != "Enter" or _is_constant_enter(node):
+            return node
+        return replace(node, controls=(*node.controls, *(a.name for a in arrivals[node.attrs["frame_name"]])))
+
+    return graph.replace([*(node for group in arrivals.values() for node in group), *map(waiting, graph)])
+
+
+def _in_every_round(graph: Graph) -> Graph:
+    """Make what reads only a loop's constants wait for one of its variables, or it would run only once."""
+    heads = {
+        source.attrs["frame_name"]: node.name
+        for node in graph
+        if node.op == "Merge"
+        for source in (graph.nodes[ref.node] for ref in node.inputs)
+        if source.op == "Enter"
+    }
+
+    def waiting(node: Node) -> Node:
+        sources = [graph.nodes[name] for name in node.sources]
+        if not sources or not all(map(_is_constant_enter, sources)):
+            return node
+        head = heads.get(sources[0].attrs["frame_name"])
+        return replace(node, controls=(*node.controls, head)) if head else node
+
+    return graph.replace(map(waiting, graph))
+
+
+def _is_constant_enter(node: Node) -> bool:
+    return node.op == "Enter" and bool(node.attrs.get("is_constant"))

@@ -16,7 +16,7 @@ from unfreeze.graph.ir import Node
 from unfreeze.graph.shapes import is_known, size_of
 from unfreeze.graph.traversal import DATAFLOW
 from unfreeze_export.fitting import allow_list
-from unfreeze_export.fitting.narrowing import fits_32_bits
+from unfreeze_export.fitting.narrowing import NARROWED, fits_32_bits
 from unfreeze_export.fitting.patterns import is_portable, is_verbatim
 
 LACKS = "lacks this op"
@@ -74,7 +74,9 @@ def _chosen_dtypes(site: Site, facts: Facts) -> list[DType | None]:
     """The node's types. An int64 that the op insists on, or that only bridges to one, runs as int32."""
     spec = facts.bound[site.node.name].op.spec
     attrs = site.node.attrs
-    bridges = site.node.op in ("Const", "Cast") or (site.node.op == "Identity" and attrs["T"] == DType.int64)
+    if site.node.op == "Const":
+        return [NARROWED.get(attrs["dtype"], attrs["dtype"])]
+    bridges = site.node.op in ("Cast", "Identity")
     return [
         DType.int32 if dtype == DType.int64 and (arg.dtype or bridges) else dtype
         for arg in (*spec.inputs, *spec.outputs)

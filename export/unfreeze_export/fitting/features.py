@@ -128,7 +128,8 @@ def _parser(readers: list[Node], facts: Facts) -> Parser | None:
 
 
 def _features(bound: Bound, constants: list[Any]) -> Iterator[Feature]:
-    _, _, *key_lists, defaults = bound.group([None, *constants])
+    groups: list[Any] = bound.group([None, *constants])
+    _, _, *key_lists, defaults = groups
     sparse, dense, *rest = (
         [to_text(key) for part in _as_list(keys) for key in part.flat] for keys in key_lists
     )
@@ -138,7 +139,7 @@ def _features(bound: Bound, constants: list[Any]) -> Iterator[Feature]:
     for i, key in enumerate(dense):
         yield Feature(
             key, attrs["Tdense"][i], attrs["dense_shapes"][i], "dense", (3 * count + i,), defaults[i]
-        )  # type: ignore[index]
+        )
     for ragged in rest:
         for i, key in enumerate(ragged):
             port = 3 * count + len(dense) + i

@@ -112,5 +112,5 @@ def _new_table(k: Kit, initializer: Draft, keys: Array, values: Array) -> Ref:
     name = k.draft.unique("table")
     attrs = {"key_dtype": DType.of(keys), "value_dtype": DType.of(values), "shared_name": name}
     with initializer.scope(name):
-        initializer.op("LookupTableImportV2", initializer.op("HashTableV2", name=name, **attrs), keys, values)  # type: ignore[arg-type]
+        initializer.op("LookupTableImportV2", initializer.op("HashTableV2", name=name, **attrs), keys, values)
     return k.op("HashTableV2", name=name, **attrs)

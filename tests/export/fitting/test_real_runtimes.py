@@ -9,7 +9,7 @@ from tests.ops.harness import Case, all_cases, const
 from unfreeze.errors import ExportError, InputError
 from unfreeze.graph.context import Resources
 from unfreeze.graph.tensor import Tensor
-from unfreeze.graph.traversal import all_nodes
+from unfreeze.graph.traversal import all_nodes, has_dataflow
 from unfreeze.model import FrozenModel
 from unfreeze.passes.fuse_activation import fuse_activation
 from unfreeze.passes.simplify import simplify
@@ -42,6 +42,10 @@ def is_documented(case, view):
         )
     if case.op in ("Range", "Bucketize"):
         return any(a.dtype.itemsize == 8 and (a.astype(np.float32) != a).any() for a in arrays)
+    if case.op == "StaticRegexReplace":
+        return "." in case.attrs["pattern"] and any(
+            "\ufffd" in s.decode(errors="replace") for s in arrays[0].flat
+        )
     if case.op == "Mul":
         return len(case.feeds) == 2 and np.abs(arrays[0].astype(object) * arrays[1]).max() > 2**53
     if case.op == "Conv2D":
@@ -51,7 +55,7 @@ def is_documented(case, view):
 
 def accepted(case, view, target):
     """The fitted graph and its inputs, or None if it is refused or the values need more than 32 bits."""
-    graph = simplify(case.graph(view))
+    graph = case.graph("rank") if view == "frames" else simplify(case.graph(view))
     fitted = fit(graph, target=target, resources=Resources(), input_names=graph.inputs)
     if target == "graph-model" and case.op.startswith(("_Fused", "FusedDepthwise")):
         fitted = browser.with_graph(fitted, fuse_activation(fitted.graph))
@@ -77,8 +81,11 @@ def run_here(fitted, feeds):
 @pytest.mark.parametrize("target", ALLOWED)
 def test_what_is_accepted_agrees_with_tensorflow(target, tfjs, tmp_path):
     views = [(case, view) for case in (*all_cases(), *CASES) if not case.fails for view in ("fixed", "rank")]
+    views += [(case, "unknown") for case in NEED_NO_RANK]
+    # As if no pass could make functions of them.
+    views += [(case, "frames") for case in CASES if case.build and has_dataflow(case.graph())]
     trials, jobs, ops = [], [], set()
-    for number, (case, view) in enumerate([*views, *((case, "unknown") for case in NEED_NO_RANK)]):
+    for number, (case, view) in enumerate(views):
         if found := accepted(case, view, target):
             fitted, feeds = found
             jobs.append(
@@ -94,7 +101,7 @@ def test_what_is_accepted_agrees_with_tensorflow(target, tfjs, tmp_path):
     for (case, view, fitted, feeds), result in zip(trials, results, strict=True):
         try:
             browser.assert_agrees(result, case.expected)
-            if view == "rank":  # verification runs the fitted graph in our own runtime
+            if view != "fixed":  # verification runs the fitted graph in our own runtime
                 browser.assert_agrees(run_here(fitted, feeds), case.expected)
         except Exception as error:
             if not is_documented(case, view):

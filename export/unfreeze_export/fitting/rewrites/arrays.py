@@ -58,7 +58,7 @@ def concat(k: Fitter, node: Node) -> Result:
 
 @RULES("Gather")
 def gather(k: Fitter, node: Node) -> Result:
-    return k.take(*node.inputs[:2])
+    return k.take(node.inputs[0], node.inputs[1])
 
 
 @RULES("Reverse")
@@ -129,7 +129,7 @@ def one_hot(k: Fitter, node: Node) -> Result:
     if axis != -1:
         classes = k.with_rank(classes, k.rank(indices) - axis + 1, axis=-1)
     hits = k.op("Equal", k.expand(indices, axis), classes)
-    if [None if k[x].value is None else k[x].value.item() for x in (on, off)] == [1, 0]:  # type: ignore[union-attr]
+    if k[on].value == 1 and k[off].value == 0:
         return k.cast(hits, node.attrs["T"])
     return k.select(hits, on, off)
 

@@ -60,7 +60,7 @@ def split(k: Fitter, node: Node) -> Result:
         return k.ops("StringSplit", text, string.whitespace, skip_empty=True)
     if len(separator) > 1 or not is_verbatim(separator):
         raise Unfit("its separator is not one ASCII character")
-    # StringSplit finds no token in an empty string, so every token is given a first letter for the time being.
+    # StringSplit finds no token in an empty string, so each token gets a first letter for a while.
     mark = "a" if separator != "a" else "b"
     marked = _replaced(k, text, "^", mark, everywhere=False)
     marked = _replaced(k, marked, spelled(separator), separator + mark)
