@@ -10,6 +10,7 @@ from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.registry import REGISTRY
 from unfreeze.graph.traversal import all_graphs
 from unfreeze_export.fitting.faults import LACKS, objection
+from unfreeze_export.fitting.narrowing import WIDE
 from unfreeze_export.fitting.rewrites import plain
 from unfreeze_export.fitting.rules import UNFIT
 
@@ -58,6 +59,11 @@ def _reasons(
         if not skip_op_check:
             yield (op and op.refusal) or "this op is not known, so nothing says that it would run"
         return
+    if WIDE in node.attrs and not skip_op_check:
+        yield (
+            "the model hashes this int64 input into buckets, and TensorFlow.js can pass only 32 bits of it "
+            "(use --skip-op-check if its values always fit)"
+        )
     if op.writes and not (has_tables and node.op == "LookupTableImportV2"):
         yield "it changes the model's state, and an artifact keeps none between calls"
     if _is_state(node, facts) and not (has_tables and node.op == "HashTableV2"):

@@ -175,6 +175,25 @@ def _has_odd_axes(site: Site) -> bool:
     return axes.size == 0 or rank == 0 or len(set((axes % rank).flat)) < axes.size
 
 
+def _may_end_before_start(site: Site) -> bool:
+    """In a StridedSlice that can be rewritten."""
+    x, begin, end, strides = site.inputs
+    if x.rank is None or begin.ints is None or end.ints is None or strides.constant is None:
+        return False
+    unranged = site["begin_mask"] | site["end_mask"] | site["shrink_axis_mask"]
+    unranged |= site["ellipsis_mask"] | site["new_axis_mask"]
+    return any(
+        not unranged >> index & 1
+        and start != 0
+        and (start is None or stop is None or not _in_order(start, stop))
+        for index, (start, stop) in enumerate(zip(begin.ints, end.ints, strict=True))
+    ) and (not is_known(site.outputs[0].shape))
+
+
+def _in_order(start: int, stop: int) -> bool:
+    return start <= stop and (start < 0) == (stop < 0)
+
+
 def _keeps_text(site: Site) -> bool:
     return all(is_verbatim(site[name]) for name in ("separator", "left_pad", "right_pad"))
 
@@ -186,9 +205,7 @@ _FUSED = "_FusedConv2D FusedDepthwiseConv2dNative _FusedMatMul"
 _REDUCTIONS = "Sum Max Min Mean Prod All Any"
 
 _fault("Const", "has only 32 bits, which cannot hold these values", lambda s: not fits_32_bits(s["value"]))
-_fault(
-    "Placeholder", "takes an input of unknown rank for a scalar", lambda s: s.legacy and s["shape"] is None
-)
+_fault("Placeholder", "needs its rank: give --input-shape", lambda s: s.legacy and s["shape"] is None)
 _fault("Cast", "cannot cast to int64", lambda s: s.legacy and s["DstT"] == DType.int64)
 _fault("Cast", "casts wrongly to bool on WASM", lambda s: s["DstT"] == DType.bool_)
 _fault(
@@ -273,3 +290,4 @@ _fault(
 _fault("Squeeze", "squeezes nothing unless told what", lambda s: s.legacy and not s["squeeze_dims"])
 _fault("Unpack", "fails on a negative axis", lambda s: s.legacy and s["axis"] < 0)
 _fault("Where", "takes only bools", lambda s: s["T"] != DType.bool_)
+_fault("StridedSlice", "fails if a range ends before it starts", _may_end_before_start)

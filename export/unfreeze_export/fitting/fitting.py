@@ -27,7 +27,7 @@ from unfreeze_export.fitting.features import Parser, split_examples
 from unfreeze_export.fitting.frames import lower_functions
 from unfreeze_export.fitting.functions import own_outputs
 from unfreeze_export.fitting.lists import lists_to_tensors
-from unfreeze_export.fitting.narrowing import narrow, narrowing_notes
+from unfreeze_export.fitting.narrowing import mark_wide_inputs, narrow, narrowing_notes
 from unfreeze_export.fitting.rewrites import (
     activations,
     arithmetic,
@@ -111,7 +111,7 @@ def fit(graph: Graph, *, target: str, resources: Resources, input_names: Sequenc
 def _for_the_web(graph: Graph, names: list[str], notes: list[str], *, legacy: bool) -> Graph:
     graph = lists_to_tensors(Job(Rules(branches.RULES, suppression.RULES), legacy=legacy).run(graph))
     notes += narrowing_notes(graph, names)
-    graph = narrow(Job(widths.RULES).run(graph))
+    graph = narrow(Job(widths.RULES).run(mark_wide_inputs(graph)))
     graph = Job(_WAYS_ROUND, functools.partial(objection, legacy=legacy), legacy=legacy).run(graph)
     graph = everywhere(graph, lambda body: drop_identities(fold_constants(body)))
     graph = lower_functions(graph) if legacy else own_outputs(graph)

@@ -25,6 +25,10 @@ NARROWED = {
     DType.complex128: DType.complex64,
 }
 
+WIDE = "_needs_64_bits"
+_FEWEST_BUCKETS = 1000
+"""A remainder by less is more likely to deal small ids out to shards."""
+
 # In these, the largest and the least int64 only stand for "no limit".
 _TAKE_LIMITS = frozenset({"StridedSlice", "Minimum", "Maximum", "ClipByValue"})
 _INT32, _INT64 = np.iinfo(np.int32), np.iinfo(np.int64)
@@ -45,6 +49,24 @@ def narrow(graph: Graph) -> Graph:
     A constant that does not fit stays as it is, for `check` to refuse.
     """
     return everywhere(graph, _narrow_body)
+
+
+def mark_wide_inputs(graph: Graph) -> Graph:
+    """Mark the int64 inputs that the model hashes into buckets, for `check` to refuse.
+
+    Their values are meant to be any 64-bit ids. JavaScript would wrap them into another bucket, unseen.
+    """
+    marked = set()
+    for node in graph:
+        if node.op not in ("FloorMod", "Mod", "TruncateMod") or len(node.inputs) != 2:
+            continue
+        source, divisor = (graph.nodes[ref.node] for ref in node.inputs)
+        while source.op in ("Identity", "Reshape", "ExpandDims", "Squeeze"):
+            source = graph.nodes[source.inputs[0].node]
+        is_wide = source.name in graph.inputs and source.attrs["dtype"] == DType.int64
+        if is_wide and divisor.op == "Const" and (divisor.attrs["value"].read() >= _FEWEST_BUCKETS).any():
+            marked.add(source.name)
+    return graph.replace(n.with_attrs(**{WIDE: True}) if n.name in marked else n for n in graph)
 
 
 def narrowing_notes(graph: Graph, input_names: list[str]) -> list[str]:

@@ -203,6 +203,8 @@ def others():
     yield built("Erfc", lambda tf, x: tf.math.log(tf.math.erfc(x)), np.array([-3, 0, 5, 9], np.float32))
     ends = [const(np.array([n], np.int64)) for n in (1, np.iinfo(np.int64).max, 1)]
     yield Case("StridedSlice", [floats(4), *ends])
+    for rows in (1, 4):
+        yield built("StridedSlice", lambda tf, x: (x[2:-1], x[:, 3:1], x[:, -1:1]), floats(rows, 5))
     yield built("AddN", _waits, floats(3))
     yield built("SparseSegmentMean", _embedded, np.array([[3, -1], [-1, -1], [0, 2]]), const(floats(4, 2)))
 

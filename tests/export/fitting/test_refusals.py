@@ -51,6 +51,16 @@ def test_a_constant_past_32_bits_is_refused(dtype, value):
     assert "32 bits" in message
 
 
+def test_an_int64_input_that_is_hashed_is_refused_unless_the_user_vouches_for_it():
+    def hashed(buckets):
+        return lambda d, x: [d.op("FloorMod", d.op("Reshape", x, [-1]), buckets)]
+
+    assert "Node 'x' (Placeholder): the model hashes" in refusal(hashed(50_000), "int64")
+    check(fitted(hashed(50_000), "int64").graph, target="graph-model", skip_op_check=True)
+    check(fitted(hashed(4), "int64").graph, target="graph-model")
+    check(fitted(hashed(50_000), "int32").graph, target="graph-model")
+
+
 def test_the_largest_int64_is_no_limit_in_a_minimum():
     result = fitted(lambda d, x: [d.op("Minimum", x, 2**63 - 1)], "int64")
     check(result.graph, target="graph-model")
