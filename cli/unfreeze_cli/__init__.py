@@ -50,7 +50,7 @@ class _Commands(click.Group):
             _complain("Error", "There is not enough memory for this model.")
         finally:
             logger.removeHandler(handler)
-        ctx.exit(1)
+        raise click.exceptions.Exit(1)
 
 
 @click.group(

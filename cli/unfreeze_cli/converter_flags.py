@@ -91,7 +91,8 @@ def _check_input_format(input_format: str | None, source: str, *, has_target: bo
         )
     if input_format in _LAYERS_INPUTS and not has_target:
         raise click.UsageError(
-            f"With --input_format={input_format} the converter writes layers, which unfreeze does not.\n{_GRAPH_MODEL}"
+            f"With --input_format={input_format} the converter writes layers, which unfreeze does not.\n"
+            + _GRAPH_MODEL
         )
 
 

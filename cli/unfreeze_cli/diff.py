@@ -20,7 +20,7 @@ from unfreeze_export import Comparison, diff
 def command(a: str, b: str, loading: Loading, as_json: bool, **choice: Any) -> None:
     """Run the models A and B on the same inputs. The status is 1 if they differ.
 
-    --manifest, --tags and --signature are for A, and for B where it is a SavedModel that has them.
+    --manifest is for A. --tags and --signature are for A, and for B too if it has them.
     """
     with loading.keywords(a) as keywords:
         comparison = diff(
@@ -38,9 +38,8 @@ def _say_comparison(comparison: Comparison) -> None:
     say()
     for note in comparison.notes:
         say(f"Note: {note}")
-    say(
-        f"The models {'agree within' if comparison.agrees else 'differ by more than'} {comparison.tolerance:g}."
-    )
+    verdict = "agree within" if comparison.agrees else "differ by more than"
+    say(f"The models {verdict} {comparison.tolerance:g}.")
     if parting := comparison.parting:
         say(f"They first part at node {parting.node!r} ({parting.op}): {parting.difference.detail}.")
         if parting.constants:

@@ -1,6 +1,9 @@
 """`unfreeze export`"""
 
+import contextlib
 import dataclasses
+import signal
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -55,7 +58,7 @@ def command(source: str, dest: str, loading: Loading, as_json: bool, **given: An
         Settings(**options)
     except InputError as error:
         raise click.UsageError(str(error)) from None
-    with loading.keywords(source) as keywords:
+    with _interruptible(), loading.keywords(source) as keywords:
         report = export(
             source,
             dest,
@@ -68,6 +71,16 @@ def command(source: str, dest: str, loading: Loading, as_json: bool, **given: An
         say_json(dataclasses.asdict(report) | {"dest": str(report.dest)})
     else:
         _say_report(report)
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """Take a polite kill as Ctrl+C, so that what is half written is removed."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _say_report(report: Report) -> None:

@@ -1,5 +1,6 @@
 """Comparing two models, and finding the first node where they part."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -62,15 +63,15 @@ def diff(
     """Do what `unfreeze diff` does. Inputs and outputs are paired by name, or else by position."""
     loading, others = split_keywords(keywords)
     choice = Choice(**others)
-    with opened(a, manifest_url, request_options, loading) as first:
+    with contextlib.ExitStack() as stack:
+        first = stack.enter_context(opened(a, manifest_url, request_options, loading))
         try:
-            with opened(b, None, request_options, loading) as second:
-                return _compare(first, second, choice)
+            second = stack.enter_context(opened(b, None, request_options, loading))
         except (FormatError, InputError):
-            if not loading.get("tags"):
+            if not loading.get("tags"):  # which may be meant for the first alone
                 raise
-        with opened(b, None, request_options, loading | {"tags": None}) as second:  # they were the first's
-            return _compare(first, second, choice)
+            second = stack.enter_context(opened(b, None, request_options, loading | {"tags": None}))
+        return _compare(first, second, choice)
 
 
 def _compare(first: FrozenModel, second: FrozenModel, choice: Choice) -> Comparison:

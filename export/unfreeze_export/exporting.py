@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
+from unfreeze.errors import listed
 from unfreeze.graph.traversal import all_nodes
 from unfreeze.model import FrozenModel
 from unfreeze.options import Address, LoadKeywords, Options
@@ -61,6 +62,8 @@ def _write(model: FrozenModel, draft: Path, settings: Settings) -> tuple[Report,
     fitted = fit_to_target(frozen, selection, settings)
     artifact = finish(fitted, selection, settings)
     notes = [*selection.notes, *fitted.notes, *artifact.notes, *writers.write(artifact, draft, settings)]
+    if artifact.metadata and settings.to != "graph-model":
+        notes.append(f"This target has no place for {listed(artifact.metadata)}; the --json report has them.")
     trials = []
     if settings.verify:
         trials = [artifact.renamed(t) for t in verifying.fitted_trials(selection, fitted, settings.sample)]
@@ -80,6 +83,7 @@ def _write(model: FrozenModel, draft: Path, settings: Settings) -> tuple[Report,
         after=Counts(*count_nodes(artifact.graph, artifact.initializer), stored),
         differences=(),
         tolerance=tolerance if settings.tolerance is None else settings.tolerance,
+        metadata=artifact.metadata,
         notes=tuple(notes),
     )
     is_random = any(node.op.startswith(_RANDOM) for node in all_nodes(artifact.graph))

@@ -1,7 +1,9 @@
 """What an export tells of itself."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from unfreeze.graph.bundle import TensorInfo
 from unfreeze.graph.ir import Graph
@@ -34,6 +36,8 @@ class Report:
     differences: tuple[Difference, ...]
     """Each output's largest error; none if the export was not verified."""
     tolerance: float
+    metadata: Mapping[str, Any]
+    """Only a graph model stores it too."""
     notes: tuple[str, ...]
     """What a user of the artifact should know: inputs that have changed type, for example."""
 

@@ -112,7 +112,7 @@ class _Attempts:
         return len(self._dull) >= _MOST_DULL_TRIALS or self._stopped > (1 if self.good else _MOST_STOPS)
 
     def make(self, inputs: Values) -> bool:
-        """A loop may never end on a made-up input, so it is stopped: later each time, as it may be just slow."""
+        """A loop may never end on a made-up input. It is stopped later each time, as it may be slow."""
         cancellation = Cancellation()
         timer = threading.Timer(_FIRST_PATIENCE * 2**self._stopped, cancellation.cancel)
         if self._has_loops:

@@ -8,7 +8,7 @@ from unfreeze.errors import InputError, listed
 from unfreeze.graph import shapes
 from unfreeze.graph.bundle import PLACEHOLDERS, Signature, TensorInfo
 from unfreeze.graph.context import Cancellation
-from unfreeze.graph.dtypes import Array
+from unfreeze.graph.dtypes import OPAQUE, Array
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.inference import infer
 from unfreeze.graph.ir import Graph, Ref
@@ -40,7 +40,16 @@ class Selection:
     def frozen(self) -> Graph:
         """Ops without a kernel are let through, to be reported with whatever else stands in the way."""
         feeds = dict(zip(self.route.feeds, self.inputs.values(), strict=True))
-        return self.runner.frozen(feeds, self.route.fetches, any_op=True)
+        graph = self.runner.frozen(feeds, self.route.fetches, any_op=True)
+        facts = infer(graph)
+        for name, ref in zip(self.outputs, graph.outputs, strict=True):
+            if ref.node in facts.bound and ref.port >= len(facts.outputs[ref.node]):
+                raise InputError(
+                    f"{name!r} is not a tensor: {graph.nodes[ref.node].label} has no such output."
+                )
+            if facts[ref].dtype in OPAQUE:
+                raise InputError(f"{name!r} is a {facts[ref].dtype}, which cannot be an output.")
+        return graph
 
     def run(self, values: Mapping[str, Any], cancellation: Cancellation | None = None) -> dict[str, Array]:
         return self.route.named(self.route.run([values[name] for name in self.inputs], cancellation))
@@ -50,9 +59,11 @@ def select(model: FrozenModel, choice: Choice) -> Selection:
     runner = runner_of(model)
     signature = choose_signature(runner.bundle, choice.signature, None in (choice.inputs, choice.outputs))
     outputs = None if choice.outputs is None else tuple(choice.outputs)
-    names, notes = choice.inputs, []
-    if names is None:
-        names, notes = _default_inputs(runner.bundle.graph, signature, outputs)
+    names, notes = (
+        _default_inputs(runner.bundle.graph, signature, outputs)
+        if choice.inputs is None
+        else (choice.inputs, [])
+    )
     route = Router(runner).route(Request(tuple(names), outputs, choice.signature))
     if not route.names:
         raise InputError("There are no outputs; name some with --outputs.")

@@ -17,7 +17,7 @@ _LOADING = frozenset(field.name for field in dataclasses.fields(Options))
 
 
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those that load a model, and the others. A check rests on the reference kernels unless told otherwise."""
+    """Those that load a model, and the others. Checks use the reference kernels unless told otherwise."""
     loading = {name: value for name, value in keywords.items() if name in _LOADING}
     return {"engine": "numpy"} | loading, {name: keywords[name] for name in keywords if name not in _LOADING}
 

@@ -1,3 +1,4 @@
+import asyncio
 import hashlib
 import json
 import os
@@ -14,7 +15,15 @@ from tests.conftest import ROOT
 from tests.export.fitting.browser import VERSIONS, run_many
 from tests.export.models import TARGETS, W1, W2, X, contents, keyed_model, mlp, mlp_result
 from tests.support.graphs import model_of
-from tests.support.web_models import tiny_2018_files, tiny_model, tiny_weights, write_files, model_files
+from tests.support.hosts import serving
+from tests.support.web_models import (
+    model_files,
+    tiny_2018_files,
+    tiny_files,
+    tiny_model,
+    tiny_weights,
+    write_files,
+)
 from unfreeze import ExportError, FrozenModel, load_frozen_model_sync
 from unfreeze.errors import UnfreezeError
 from unfreeze.graph.dtypes import DType
@@ -51,7 +60,8 @@ def test_the_same_source_gives_the_same_bytes_in_any_process(corpus, tmp_path):
         for name in ("tfkeras_text_vectorization", "keras3_lstm", "module_while_tensor_array"):
             unfreeze_export.export(f"{corpus}/tf2/{name}/saved_model", f"{out}/{name}", verify=False)
         for to in ("frozen-model", "onnx", "graph-def", "saved-model"):
-            unfreeze_export.export(f"{corpus}/tf2/keras3_multi_io/saved_model", f"{out}/{to}", to=to, verify=False)
+            source = f"{corpus}/tf2/keras3_multi_io/saved_model"
+            unfreeze_export.export(source, f"{out}/{to}", to=to, verify=False)
     """
     for seed in "12":
         environment = os.environ | {"PYTHONHASHSEED": seed}
@@ -148,6 +158,7 @@ def test_an_input_with_a_default_is_fixed_unless_it_is_listed(tmp_path):
         ({"to": "tflite"}, "the targets are"),
         ({"outputs": ["nowhere"]}, "'nowhere' is neither"),
         ({"outputs": "y"}, "list of different names"),
+        ({"outputs": ["hidden:1"]}, "no such output"),
         ({"outputs": []}, "no outputs"),
         ({"inputs": []}, "not given: 'x0'"),
         ({"signature": "other"}, "no signature 'other'"),
@@ -212,6 +223,22 @@ def test_metadata_is_kept_but_not_an_old_signature(tmp_path):
         "structuredOutputKeys": ["out"],
     }
     assert list(written["signature"]["inputs"]) == ["in"]
+
+
+async def test_a_web_model_is_mirrored_from_its_address(tmp_path):
+    async with serving(tiny_files()) as host:
+        arguments = [
+            "export",
+            f"{host.url}/model.json",
+            tmp_path / "web",
+            "--no-cache",
+            "--header",
+            "X-Key: 1",
+        ]
+        command = await asyncio.create_subprocess_exec(sys.executable, "-m", "unfreeze_cli", *arguments)
+        assert await command.wait() == 0
+    assert {seen.headers["X-Key"] for seen in host.seen} == {"1"}
+    np.testing.assert_array_equal(load_frozen_model_sync(tmp_path / "web").weights["w"], tiny_weights()["w"])
 
 
 def test_a_2018_model_is_upgraded(tmp_path):

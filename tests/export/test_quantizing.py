@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.export.models import mlp
+from tests.export.models import BIAS, W1, mlp
 from tests.support.graphs import model_of
 from unfreeze_export import export
 from unfreeze_export.quantizing import quantize
@@ -45,6 +45,12 @@ def test_a_pattern_wins_over_the_bare_type_and_tiny_weights_stay(tmp_path):
     types = stored_types(tmp_path / "web")
     assert (types.pop("first/kernel"), types.pop("second/kernel")) == ("uint8", "float16")
     assert list(types.values()) == ["float32"]
+
+
+def test_a_pattern_finds_weights_that_a_batch_norm_was_folded_into(tmp_path):
+    model = model_of(lambda d, x: d.op("Mul", d.op("MatMul", x, d.const(W1, name="dense/w")), BIAS), (1, 16))
+    export(model, tmp_path / "web", quantize="uint16:dense/w")
+    assert stored_types(tmp_path / "web") == {"dense/w": "uint16"}
 
 
 def test_integers_and_weights_that_overflow_stay_and_the_report_says_so(tmp_path):

@@ -69,6 +69,21 @@ def test_channels_first_runs_on_tensorflows_cpu(tmp_path):
     np.testing.assert_array_equal(result, x.reshape(2, 3, 8, 2, 8, 2).max(axis=(3, 5)))
 
 
+@pytest.mark.parametrize("name", ["tf1/saved_partitioned_sharded", "tf2/tfkeras_lstm"])
+def test_hints_about_nodes_that_are_gone_do_not_reach_tensorflow(name, corpus, tmp_path):
+    source = corpus / name / json.loads((corpus / name / "case.json").read_text())["model"]
+    report = export(source, tmp_path / "saved", to="saved-model")
+    function = tf.saved_model.load(str(report.dest)).signatures["serving_default"]
+    inputs = {
+        info.key: np.ones([3 if size < 0 else size for size in info.shape], info.dtype)
+        for info in report.inputs
+    }
+    tensors = {key: tf.constant(value) for key, value in inputs.items()}
+    expected = tf.saved_model.load(str(source))
+    for key, value in expected.signatures["serving_default"](**tensors).items():
+        np.testing.assert_allclose(function(**tensors)[key], value, atol=1e-5)
+
+
 def test_resnet50_has_at_most_100_nodes_that_are_not_constants(tmp_path):
     keras.utils.set_random_seed(0)
     keras.applications.ResNet50(weights=None, input_shape=(32, 32, 3)).export(

@@ -75,7 +75,7 @@ async function timed(work) {
 async function run(model, job) {
   const inputs = Object.fromEntries(job.inputs.map((spec) => [spec.name, toTensor(spec)]));
   const tensors = [await model[job.method](inputs, job.outputs.map((spec) => spec.name))].flat();
-  const read = async (t) => ({ shape: t.shape, values: await (t.dtype === 'string' ? t.bytes() : t.data()) });
+  const read = async (t) => ({ shape: t.shape, values: t.dtype === 'string' ? await t.bytes() : t.dataSync() });
   return Promise.all(tensors.map(read));
 }
 

@@ -145,10 +145,9 @@ def _rebuild(draft: Draft, name: str, layer: _Layer, affine: _Affine) -> Ref:
     if affine.scale is not None:
         factors = affine.scale.reshape(layer.channel_shape).astype(weights.dtype.numpy)
         scaled = Tensor(weights.dtype, weights.shape, lambda: weights.read() * factors)
-        # Named after the weights that it replaces, so that patterns for quantizing still find it.
-        kernel = draft.const(scaled, name=draft.unique(node.inputs[1].node.rpartition("/")[2]))
-        inputs = (node.inputs[0], kernel, *node.inputs[2:])
-        result = draft.add(replace(node, name=name if bias is None else draft.unique(node.op), inputs=inputs))
+        # The weights have no other reader. They keep their name, by which a user picks those to quantize.
+        draft.const(scaled, name=draft.nodes.pop(node.inputs[1].node).name)
+        result = draft.add(replace(node, name=name if bias is None else draft.unique(node.op)))
     if bias is None:
         return result
     vector = draft.const(bias, weights.dtype, name=draft.unique("bias"))

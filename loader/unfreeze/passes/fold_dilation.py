@@ -61,13 +61,8 @@ def _fold(chains: Chains, may_add_constants: bool, draft: Draft, node: Node) -> 
         x = draft.add(replace(expand, name=draft.unique(expand.op), inputs=(x, expand.inputs[1])))
     conv = conv.with_attrs(dilations=dilations.tolist(), padding="SAME" if is_same else "VALID")
     name = draft.unique(conv.op) if squeeze else node.name
-    x = draft.add(_without_notes(replace(conv, name=name, inputs=(x, conv.inputs[1]))))
-    return draft.add(_without_notes(replace(squeeze, name=node.name, inputs=(x,)))) if squeeze else x
-
-
-def _without_notes(node: Node) -> Node:
-    """The shapes that the file noted on a node no longer hold."""
-    return replace(node, attrs={key: value for key, value in node.attrs.items() if key != "_output_shapes"})
+    x = draft.add(replace(conv, name=name, inputs=(x, conv.inputs[1])))
+    return draft.add(replace(squeeze, name=node.name, inputs=(x,))) if squeeze else x
 
 
 def _is_plain(conv: Node) -> bool:
