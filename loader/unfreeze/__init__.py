@@ -1,5 +1,6 @@
 """Load and run TensorFlow.js models without TensorFlow."""
 
+from unfreeze.custom_layers import LayerCall, LayerTensor, register_layer
 from unfreeze.errors import (
     AsyncRequiredError,
     ExecutionError,
@@ -26,6 +27,8 @@ __all__ = [
     "FormatError",
     "FrozenModel",
     "InputError",
+    "LayerCall",
+    "LayerTensor",
     "LimitError",
     "Limits",
     "Predictor",
@@ -35,5 +38,6 @@ __all__ = [
     "load_frozen_model",
     "load_frozen_model_sync",
     "load_tfhub_module",
+    "register_layer",
     "register_op",
 ]

@@ -57,7 +57,7 @@ def read_graph_model(
         signatures={"serving_default": interface} if signature else {},
         setup=setup,
         metadata=metadata,
-        labels=_labels(metadata),
+        labels=labels_of(metadata),
         producer=_version(versions.get("producer")),
         min_consumer=_version(versions.get("minConsumer", versions.get("min_consumer"))),
     )
@@ -75,7 +75,7 @@ def _version(value: Any) -> int:
     return int(text) if text.isdecimal() and len(text) < 10 else 0
 
 
-def _labels(metadata: dict[str, Any]) -> tuple[str, ...] | None:
+def labels_of(metadata: dict[str, Any]) -> tuple[str, ...] | None:
     labels = metadata.get("labels")
     if isinstance(labels, list) and labels and all(isinstance(label, str | int) for label in labels):
         return tuple(map(str, labels))

@@ -1,0 +1,195 @@
+"""Activation functions, and the layers that are nothing more."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from unfreeze.formats.layers.call import WAY_OUT, Call
+from unfreeze.formats.layers.config import snake_case
+from unfreeze.formats.layers.matching import Part
+from unfreeze.formats.layers.symbols import Symbol
+from unfreeze.formats.layers.table import LAYERS, layer
+from unfreeze.formats.layers.topology import is_of_keras
+from unfreeze.graph.dtypes import DType
+
+Activation: TypeAlias = Callable[[Symbol], Symbol]
+
+FAR_BELOW = -1e9
+"""What Keras puts in place of a masked score."""
+
+
+def softmax(x: Symbol, axes: Sequence[int] = (-1,)) -> Symbol:
+    if len(axes) == 1:
+        return x.move_axis(axes[0], -1).op("Softmax").move_axis(-1, axes[0])
+    powers = (x - x.reduce("Max", axes, keep=True)).op("Exp")
+    return powers / powers.reduce("Sum", axes, keep=True)
+
+
+def gelu(x: Symbol, approximate: bool = False) -> Symbol:
+    if approximate:
+        return 0.5 * x * (((x + 0.044715 * x * x * x) * math.sqrt(2 / math.pi)).op("Tanh") + 1)
+    return 0.5 * x * ((x / math.sqrt(2)).op("Erf") + 1)
+
+
+def elu(x: Symbol, alpha: float = 1.0) -> Symbol:
+    return x.op("Elu") if alpha == 1 else x.op("Greater", 0).where(x, alpha * x.op("Elu"))
+
+
+def leaky_relu(x: Symbol, negative_slope: float = 0.2) -> Symbol:
+    return x.op("LeakyRelu", alpha=negative_slope)
+
+
+def relu(
+    x: Symbol, negative_slope: float = 0, max_value: float | None = None, threshold: float = 0
+) -> Symbol:
+    if not threshold and max_value is None:
+        return leaky_relu(x, negative_slope) if negative_slope else x.op("Relu")
+    if not threshold and max_value == 6:
+        y = x.op("Relu6")
+    else:
+        y = x.op("Greater", threshold).where(x, 0)
+        y = y if max_value is None else y.clip(0, max_value)
+    return y - negative_slope * (threshold - x).op("Relu") if negative_slope else y
+
+
+def _hard_sigmoid(x: Symbol) -> Symbol:
+    return (x + 3).op("Relu6") * (1 / 6)
+
+
+def _older_hard_sigmoid(x: Symbol) -> Symbol:
+    return (0.2 * x + 0.5).clip(0, 1)
+
+
+def _glu(x: Symbol) -> Symbol:
+    values, gates = x.split(2)
+    return values * gates.op("Sigmoid")
+
+
+def _op(name: str) -> Activation:
+    return lambda x: x.op(name)
+
+
+ACTIVATIONS: dict[str, Activation] = {
+    "celu": elu,
+    "elu": elu,
+    "exponential": _op("Exp"),
+    "gelu": gelu,
+    "gelu_new": lambda x: gelu(x, approximate=True),
+    "glu": _glu,
+    "hard_shrink": lambda x: x.op("Abs").op("Greater", 0.5).where(x, 0),
+    "hard_sigmoid": _hard_sigmoid,
+    "hard_silu": lambda x: x * _hard_sigmoid(x),
+    "hard_tanh": lambda x: x.clip(-1, 1),
+    "leaky_relu": leaky_relu,
+    "linear": lambda x: x,
+    "log_sigmoid": lambda x: x.op("Neg").op("Softplus").op("Neg"),
+    "log_softmax": _op("LogSoftmax"),
+    "mish": lambda x: x * x.op("Softplus").op("Tanh"),
+    "relu": _op("Relu"),
+    "relu6": _op("Relu6"),
+    "selu": _op("Selu"),
+    "sigmoid": _op("Sigmoid"),
+    "silu": lambda x: x * x.op("Sigmoid"),
+    "soft_shrink": lambda x: x - x.clip(-0.5, 0.5),
+    "softmax": softmax,
+    "softplus": _op("Softplus"),
+    "softsign": _op("Softsign"),
+    "sparse_plus": lambda x: x.op("Less", 1).where((x + 1).op("Relu").op("Square") / 4, x),
+    "sparse_sigmoid": lambda x: (0.5 * (x + 1)).clip(0, 1),
+    "squareplus": lambda x: (x + (x * x + 4).op("Sqrt")) / 2,
+    "tanh": _op("Tanh"),
+    "tanh_shrink": lambda x: x - x.op("Tanh"),
+}
+_ALIASES = {
+    "swish": "silu",
+    "hard_swish": "hard_silu",
+    "softmax_v2": "softmax",
+    "log_softmax_v2": "log_softmax",
+}
+_STATELESS_LAYERS = ("Activation", "ELU", "LeakyReLU", "ReLU", "Softmax", "ThresholdedReLU")
+
+
+def activation_of(call: Call, key: str = "activation", default: str = "linear") -> Activation:
+    value = call.config.get(key, default)
+    match value:
+        case {"class_name": "function", "config": str(name), "module": module} if is_of_keras(module):
+            value = name
+        case {"class_name": str(name)} if name in _STATELESS_LAYERS:
+            return _from_layer(call.inner(value, Part(key)))
+    name = _ALIASES.get(snake_case(value), snake_case(value)) if isinstance(value, str) else ""
+    if name == "hard_sigmoid" and not call.is_keras_3:
+        return _older_hard_sigmoid
+    if name not in ACTIVATIONS:
+        raise NotImplementedError(f"its {key} {_name_of(value)!r} is not one that unfreeze knows{WAY_OUT}")
+    return ACTIVATIONS[name]
+
+
+def _name_of(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return value.get("config") if value.get("class_name") == "function" else value.get("class_name")
+
+
+def _from_layer(inner: Call) -> Activation:
+    def activate(x: Symbol) -> Symbol:
+        inner.args = [x]
+        return LAYERS[inner.layer.class_name].build(inner)
+
+    return activate
+
+
+@layer("Activation", keeps_mask=True)
+def activation(call: Call) -> Symbol:
+    return activation_of(call)(call.floats())
+
+
+@layer("ReLU", keeps_mask=True)
+def relu_layer(call: Call) -> Symbol:
+    config = call.config
+    most = None if config.get("max_value") is None else config.number("max_value")
+    return relu(call.floats(), config.number("negative_slope", 0), most, config.number("threshold", 0))
+
+
+@layer("LeakyReLU", keeps_mask=True)
+def leaky_relu_layer(call: Call) -> Symbol:
+    key = "alpha" if "alpha" in call.config.values else "negative_slope"
+    return leaky_relu(call.floats(), call.config.number(key, 0.3))
+
+
+@layer("ELU", keeps_mask=True)
+def elu_layer(call: Call) -> Symbol:
+    return elu(call.floats(), call.config.number("alpha", 1))
+
+
+@layer("ThresholdedReLU", keeps_mask=True)
+def thresholded_relu(call: Call) -> Symbol:
+    return relu(call.floats(), threshold=call.config.number("theta", 1))
+
+
+@layer("PReLU", has_weights=True, keeps_mask=True)
+def prelu(call: Call) -> Symbol:
+    x = call.floats()
+    shared = call.config.integers("shared_axes", None, [])
+    alpha = call.weight(
+        "alpha", 0, tuple(1 if axis in shared else x.shape[axis] for axis in range(1, x.rank))
+    )
+    return x.op("Prelu", alpha)
+
+
+def masked_softmax(x: Symbol, axes: Sequence[int], mask: Symbol | None, *, replaces: bool) -> Symbol:
+    """Older writers add to a masked score; newer ones replace it."""
+    if mask is None:
+        return softmax(x, axes)
+    if mask.rank > x.rank:
+        raise ValueError("its mask has more axes than its input")
+    return softmax(mask.where(x, FAR_BELOW) if replaces else x + (1 - mask.cast(x.dtype)) * FAR_BELOW, axes)
+
+
+@layer("Softmax", keeps_mask=True)
+def softmax_layer(call: Call) -> Symbol:
+    x = call.floats()
+    mask, replaces = call.mask_of(x), call.config.flag("robust_masking", call.is_keras_3)
+    if mask is not None and replaces and mask.dtype is not DType.bool_:
+        mask = mask.cast(x.dtype).op("Greater", 0.5)
+    y = masked_softmax(x, call.config.axes("axis", x.rank), mask, replaces=replaces)
+    return mask.where(y, 0) if mask is not None and call.is_keras_3 else y

@@ -1,0 +1,40 @@
+"""Pooling, over windows and over everything."""
+
+from unfreeze.formats.layers.call import Call
+from unfreeze.formats.layers.families.convolution import as_image, per_axis
+from unfreeze.formats.layers.symbols import Symbol
+from unfreeze.formats.layers.table import layer
+
+
+@layer("MaxPooling{}D", "AveragePooling{}D")
+def pooling(call: Call, dims: int) -> Symbol:
+    x = call.channels_last(call.floats(dims + 2))
+    size = call.config.integers("pool_size", dims, 2)
+    y = as_image(x).op(
+        ("MaxPool" if call.layer.class_name.startswith("Max") else "AvgPool") + ("3D" if dims == 3 else ""),
+        ksize=per_axis(size),
+        strides=per_axis(call.config.integers("strides", dims, size)),
+        padding=call.config.choice("padding", "valid", "same").upper(),
+    )
+    return call.channels_back(y.squeeze(1) if dims == 1 else y)
+
+
+def _space(call: Call, dims: int) -> list[int]:
+    first = 2 if call.is_channels_first() else 1
+    return list(range(first, first + dims))
+
+
+@layer("GlobalMaxPooling{}D")
+def global_max(call: Call, dims: int) -> Symbol:
+    return call.floats(dims + 2).reduce("Max", _space(call, dims), call.config.flag("keepdims"))
+
+
+@layer("GlobalAveragePooling{}D")
+def global_average(call: Call, dims: int) -> Symbol:
+    x, axes, keep = call.floats(dims + 2), _space(call, dims), call.config.flag("keepdims")
+    mask = call.mask_of(x) if dims == 1 and not call.is_tfjs else None
+    if mask is None:
+        return x.reduce("Mean", axes, keep)
+    counted = mask.cast(x.dtype).expand(1 if call.is_channels_first() else 2)
+    kept = counted.op("NotEqual", 0).where(x, 0) if call.is_keras_3 else x * counted
+    return kept.reduce("Sum", axes, keep) / counted.reduce("Sum", axes, keep)
