@@ -36,21 +36,17 @@ def finish(fitted: Fitted, selection: Selection, settings: Settings) -> Artifact
         graph = everywhere(graph, fuse_activation)
     elif settings.to in ("graph-def", "saved-model"):
         graph = fit_tensorflow_cpu(graph)
-    artifact = name_ends(
-        everywhere(graph, drop_duplicates),
+    graph = everywhere(graph, drop_duplicates)
+    # Before the ends are named, which only adds Identities, so that a refusal has the source's node names.
+    check(graph, target=settings.to, initializer=fitted.initializer, skip_op_check=settings.skip_op_check)
+    return name_ends(
+        graph,
         fitted.input_names,
         selection.outputs,
         target=settings.to,
         initializer=fitted.initializer,
         metadata=_metadata(fitted, selection, settings),
     )
-    check(
-        artifact.graph,
-        target=settings.to,
-        initializer=artifact.initializer,
-        skip_op_check=settings.skip_op_check,
-    )
-    return artifact
 
 
 def _metadata(fitted: Fitted, selection: Selection, settings: Settings) -> dict[str, Any]:

@@ -186,7 +186,7 @@ def test_a_refusal_says_why_and_writes_nothing(options, message, tmp_path):
 def test_an_unknown_op_is_written_only_on_request(tmp_path):
     nodes = [placeholder_node("x", DType.float32, (1,)), Node("y", "Mine", (Ref("x"),), {"T": DType.float32})]
     model = FrozenModel.from_graph(nodes)
-    with pytest.raises(ExportError, match=r"'y\w*' \(Mine\)"):
+    with pytest.raises(ExportError, match=r"'y' \(Mine\)"):
         export(model, tmp_path / "web")
     with pytest.raises(ExportError, match="--no-verify"):
         export(model, tmp_path / "web", skip_op_check=True)
