@@ -50,3 +50,8 @@ GRAPH_MODEL = _BOTH | _table(
     (_FIB | _TEXT | _HANDLE, "HashTableV2 LookupTableImportV2 LookupTableFindV2"),
     (_FIB | _TEXT | _COMPLEX, f"{_FRAMES} If StatelessIf While StatelessWhile"),
 )
+
+_WRONG = "ClipByValue Div Einsum FakeQuantWithMinMaxVars IRFFT MatrixBandPart Mod OneHot ShapeN Sign"
+_WRONG_IN_2018 = "Prod RFFT SparseToDense StridedSlice"
+WRONG = frozenset(f"{_WRONG} {_WRONG_IN_2018}".split())
+"""Where one of these is not allowed, TensorFlow.js has it all the same, and gets it wrong."""

@@ -26,6 +26,8 @@ def _of_node(node: Node, facts: Facts) -> Iterator[str]:
         yield "Do not use the WASM backend: it compares strings wrongly."
     if node.op == "Dilation2D":
         yield "Do not use the WASM backend: its Dilation2D is wrong for negative values."
+    if any(fact.dtype is DType.complex64 for fact in inputs):
+        yield "Do not use the WASM backend: it has no complex numbers."
     if node.op.startswith("Random"):
         yield "TensorFlow.js draws other random numbers than TensorFlow."
     if node.op == "Mul" and all(f.dtype is DType.int32 and f.constant is None and f.rank for f in inputs):

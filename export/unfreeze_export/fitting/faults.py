@@ -19,7 +19,7 @@ from unfreeze_export.fitting import allow_list
 from unfreeze_export.fitting.narrowing import NARROWED, fits_32_bits
 from unfreeze_export.fitting.patterns import is_portable, is_verbatim
 
-LACKS = "lacks this op"
+LACKS = "lacks this op, or is not known to get it right"
 EXACT_FACTOR = 1 << 22
 """An int32 times a number up to this is exact in JavaScript's doubles."""
 
@@ -59,7 +59,7 @@ def objection(node: Node, facts: Facts, *, legacy: bool) -> str | None:
     """Why TensorFlow.js cannot be given this node, which has all its attributes."""
     allowed = (allow_list.FROZEN_MODEL if legacy else allow_list.GRAPH_MODEL).get(node.op)
     if allowed is None:
-        return LACKS
+        return "does not compute this op rightly" if node.op in allow_list.WRONG else LACKS
     sources = [facts.bound[ref.node].node.op if ref.node in facts.bound else "" for ref in node.inputs]
     site = Site(node, facts.inputs(node), facts.outputs[node.name], sources, legacy)
     for dtype in _chosen_dtypes(site, facts):

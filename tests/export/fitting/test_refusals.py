@@ -42,6 +42,10 @@ def test_skipping_the_op_check_lets_missing_ops_through_but_no_wrong_ones():
     check(fitted(missing).graph, target="graph-model", skip_op_check=True)
     message = refusal(lambda d, x: [d.op("Cumsum", x, d.op("Size", x))], "float32", (-1,), skip_op_check=True)
     assert "negative axis" in message
+    message = refusal(
+        lambda d, x: [d.op("FakeQuantWithMinMaxVars", x, 0.0, x)], "float32", (), skip_op_check=True
+    )
+    assert "does not compute this op rightly" in message
 
 
 @pytest.mark.parametrize(("dtype", "value"), [("int64", 2**31), ("int64", 2**63 - 1), ("float64", 1e39)])

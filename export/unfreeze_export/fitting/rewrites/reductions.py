@@ -12,6 +12,7 @@ from unfreeze_export.fitting.rules import Fitter, Result, Rules
 RULES = Rules()
 
 _MOST_FACTORS = 16
+_LONGEST_SUM = 2048
 
 
 @RULES("Sum", "Max", "Min", "Mean", "Prod", "All", "Any", "ReverseV2")
@@ -76,6 +77,8 @@ def running(k: Fitter, node: Node) -> Result:
         return k.again(node, x, axis) if axis != k.ints(given)[0] else None
     if node.op == "Cumprod":
         return None
+    if k[x].dim(axis) > _LONGEST_SUM:
+        raise Unfit("its axis is too long to sum through a mask")
     positions = k.range(k.dims(x)[axis])
     compare = ("Greater" if node.attrs["reverse"] else "Less") + ("" if node.attrs["exclusive"] else "Equal")
     counted = k.op(compare, positions, k.expand(positions, 1))
