@@ -60,11 +60,13 @@ def _measured(name: str, settings: Settings) -> Section:
     log.info("%s", name)
     start = time.perf_counter()
     try:
-        return SECTIONS[name](settings)
+        section = SECTIONS[name](settings)
     except Failure as error:
-        return Section([Target(name.capitalize(), "", f"fails: {brief(error)}", False)])
-    finally:
-        log.info("%s took %.0f s", name, time.perf_counter() - start)
+        section = Section([Target(name.capitalize(), "", f"fails: {brief(error)}", False)])
+    for target in section.targets:
+        log.info("  %s: %s", target.measure, target.measured)
+    log.info("%s took %.0f s", name, time.perf_counter() - start)
+    return section
 
 
 def main() -> None:
@@ -74,6 +76,9 @@ def main() -> None:
     # The workers inherit this, so no runtime gets more cores than another, whatever pools it starts.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
     corpus, cache = arguments.corpus.resolve(), arguments.cache.resolve()
+    # Some installers write no bytecode, and start-up would then be the time that Python takes to compile.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(cache / "bytecode")
     settings = Settings(corpus, cache, arguments.threads, arguments.quick, tuple(arguments.models))
     preface = _preface(settings.threads)
     sections = {name: _measured(name, settings) for name in arguments.sections}

@@ -20,10 +20,10 @@ _WARM_UP = 100
 def _load_and_run(kind: str, path: str, size: int, engine: Engine) -> float:
     x = np.arange(4, dtype=np.float32)
     inputs = {"x": x} if kind == "chain" else {"x": x, "steps": np.int32(size)}
-    start = time.perf_counter()
+    start = time.process_time()
     with load_frozen_model_sync(path, engine=engine) as model:
         y = model.run(inputs, ["y"])["y"]
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
     if not np.array_equal(y, x + (size // 2 if kind == "chain" else np.arange(size)[:, None])):
         raise Failure(f"the {kind} of {size} gave a wrong result")
     return seconds
@@ -47,7 +47,7 @@ def measure(settings: Settings) -> Section:
         paths = [_graph(settings, kind, each) for each in sizes]
         _, small, large = isolated(time_each, kind=kind, paths=paths, sizes=sizes, engine=engine)
         title = f"A {kind} of {size:,} {unit} over a tenth of it, engine `{engine}`"
-        measured = f"{large / small:.1f} ({large:.2f} s beside {small:.2f})"
+        measured = f"{large / small:.1f} ({large:.2f} s of CPU beside {small:.2f})"
         targets.append(
             Target(title, f"about 10 (at most {_ABOUT_TEN})", measured, large <= _ABOUT_TEN * small)
         )
