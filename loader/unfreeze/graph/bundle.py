@@ -55,6 +55,11 @@ class Bundle:
     min_consumer: int = 0
     tags: tuple[str, ...] = ()
 
+    @property
+    def is_of_layers(self) -> bool:
+        """TensorFlow.js runs any layers model synchronously, so its loops do not call for `execute_async`."""
+        return self.format in ("layers-model", "keras")
+
 
 def node_info(node: Node) -> TensorInfo:
     shape, dtype = node.attrs.get("shape"), node.attrs.get("dtype")

@@ -92,8 +92,7 @@ def _find_route(runner: Runner, request: Request) -> Route:
     outputs = _default_outputs(graph, signature, feeds) if request.outputs is None else request.outputs
     fetches = tuple(resolve(graph, signature.outputs, name, "output") for name in outputs)
     targets = tuple(resolve(graph, signature.outputs, name, "target").node for name in request.targets)
-    # TensorFlow.js runs any layers model synchronously, so a recurrent layer's loop does not count.
-    if request.only_static and runner.bundle.format not in ("layers-model", "keras"):
+    if request.only_static and not runner.bundle.is_of_layers:
         needed = cut(graph, dict.fromkeys(feeds, Fact(DType.float32)), fetches, targets)
         if node := first_dynamic_node(needed):
             raise AsyncRequiredError(
