@@ -97,7 +97,7 @@ def _needs(runner: Runner, signature: Signature) -> dict[str, Any]:
         fetches = [resolve(graph, signature.outputs, name, "output") for name in signature.outputs]
         fetches = [ref for ref in fetches if has_outputs(graph.nodes[ref.node])]
         needed = cut(graph, {ref: fact for ref, fact in feeds.items() if fact.dtype}, fetches)
-        found["needs_async"] = first_dynamic_node(needed) is not None
+        found["needs_async"] = not runner.bundle.is_of_layers and first_dynamic_node(needed) is not None
         found["unsupported_ops"] = unsupported_ops(all_nodes(needed))
         placement = runner.plan(feeds, fetches).placement()
         found["engines"] = {
