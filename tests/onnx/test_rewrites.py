@@ -169,3 +169,26 @@ def test_the_input_of_a_recurrent_layer_is_multiplied_before_its_loop():
     assert_same(run_case(case, "auto")[0][0], case.expected[0])
     (region,) = regions_of(simplify(case.graph()))
     assert [step.op for step in region.program().steps] == ["MatMul", "Loop"]
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID", [[0, 0], [0, 1], [1, 0], [0, 0]]])
+@pytest.mark.parametrize("height", [15, 16])
+def test_winograd(padding, height):
+    def build(tf, x):
+        y = tf.nn.relu(conv(tf, conv(tf, x, 44), 50, 3, 1, padding) * 0.7)
+        return y + conv(tf, y, 50, 3)
+
+    case = Case("Conv2D", [normal(2, height, 17, 5)], build=build)
+    check(case, "fixed", "channels")
+    assert onnx_ops(case.graph())["Concat"] == 2 * (session.block_size() > 1)
+
+
+@pytest.mark.parametrize(("outputs", "kernel"), [(1, (7, 3)), (3, (3, 3)), (2, (1, 9)), (4, (4, 6))])
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_a_filter_with_few_outputs_is_cut_into_strips(outputs, kernel, padding):
+    def build(tf, x):
+        return tf.nn.relu(tf.nn.conv2d(x, normal(*kernel, 40, outputs), 1, padding) + normal(outputs))
+
+    case = Case("Conv2D", [normal(2, 9, 12, 40)], build=build)
+    check(case, "fixed", "channels")
+    assert onnx_ops(case.graph())["Conv"] == 1 + (session.block_size() > 1)

@@ -173,3 +173,14 @@ def test_too_few_channels_do_not_pass_for_spare_lanes():
 
     with pytest.raises(ExecutionError, match="DepthwiseConv2dNative"):
         run_compiled(build, np.ones((1, 2, 2, 8), "f"))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_an_image_that_is_smaller_than_a_window_is_refused(stride):
+    def build(d, x):
+        wide = d.op("DepthwiseConv2dNative", x, np.ones((1, 1, 16, 1), "f"), strides=[1] * 4, padding="SAME")
+        return d.op("MaxPool", wide, ksize=[1, 2, 2, 1], strides=[1, stride, stride, 1], padding="VALID")
+
+    assert run_compiled(build, np.ones((1, 2, 2, 16), "f")).shape == (1, 1, 1, 16)
+    with pytest.raises(ExecutionError, match=r"\(MaxPool\) failed: its input is smaller than its window"):
+        run_compiled(build, np.ones((1, 2, 1, 16), "f"))

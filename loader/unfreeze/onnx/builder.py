@@ -17,12 +17,13 @@ from unfreeze.graph.tensor import Tensor
 from unfreeze.onnx.held import Held, Order, natural
 from unfreeze.onnx.program import ABSENT, ELEMENT_TYPES, Program, Step, Value
 
-_PREDICATES = frozenset("Equal Less LessOrEqual Greater GreaterOrEqual IsNaN IsInf".split())
-ELEMENTWISE = _PREDICATES | frozenset(
-    """Abs Add And Cast Ceil Clip Div Elu Erf Erfc Exp Floor HardSigmoid Identity LeakyRelu Log Max Min Mod
-    Mul Neg Not Or Pow PRelu Reciprocal Relu Sigmoid Sqrt Sub Tanh Where WholeSigmoid Xor HardSwish Selu Softplus com.microsoft:Gelu
-    com.microsoft:QuickGelu""".split()
-)
+_PREDICATES = frozenset({"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"})
+ELEMENTWISE = _PREDICATES | {
+    *("Add", "Sub", "Mul", "Div", "Mod", "Pow", "Max", "Min", "And", "Or", "Xor", "Not", "Where", "Cast"),
+    *("Abs", "Neg", "Ceil", "Floor", "Reciprocal", "Sqrt", "Exp", "Log", "Erf", "Erfc", "Identity", "Clip"),
+    *("Relu", "LeakyRelu", "PRelu", "Elu", "Selu", "Softplus", "Tanh", "Sigmoid", "WholeSigmoid"),
+    *("HardSigmoid", "HardSwish", "com.microsoft:Gelu", "com.microsoft:QuickGelu"),
+}
 
 
 class Builder:
@@ -151,7 +152,7 @@ class Builder:
 
 
 def derived(x: Value, shape: Dims, change: Callable[[Array], Array], dtype: DType | None = None) -> Value:
-    """A constant that is computed from another only when it is written, so that weights are not held twice."""
+    """A constant computed from another only when it is written, so that weights are not held twice."""
     source, dtype = x.constant, dtype or x.dtype
     assert source is not None
     return Value.of(Tensor(dtype, shape, lambda: change(source.read())), dtype)

@@ -16,6 +16,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as native
 from unfreeze.errors import ExecutionError, InputError, listed
 from unfreeze.graph.context import Cancellation
 from unfreeze.graph.dtypes import Array, DType
+from unfreeze.graph.shapes import UNKNOWN
 from unfreeze.onnx.encoding import Encoder, WeightFile, large_constants
 from unfreeze.onnx.program import Program, Step, Value
 from unfreeze.onnx.rewrites.lanes import NCHWC
@@ -23,7 +24,7 @@ from unfreeze.options import Provider
 
 CPU = "CPUExecutionProvider"
 _FATAL_ONLY = 4
-_FAULTS = (
+_FAULTS: tuple[type[Exception], ...] = (
     RuntimeError,
     ValueError,
     MemoryError,
@@ -41,19 +42,25 @@ def provider_names(providers: Sequence[Provider] | None) -> list[str]:
     names = [provider if isinstance(provider, str) else provider[0] for provider in providers or [CPU]]
     if missing := [name for name in names if name != CPU and name not in ort.get_available_providers()]:
         raise InputError(
-            f"This ONNX Runtime has no provider {listed(missing)}; it has {listed(ort.get_available_providers())}. "
+            f"This ONNX Runtime has no provider {listed(missing)}; "
+            f"it has {listed(ort.get_available_providers())}. "
             "Install a build that has it, or leave `providers` out."
         )
     return names
 
 
-def _options(threads: int | None) -> Any:
+def _options(program: Program, threads: int | None) -> Any:
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = threads or 0
     # Some of its rewrites change results, such as a Pad of zeros joined to a MaxPool. Ours are in `rewrites`.
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.execution_order = (
+        ort.ExecutionOrder.PRIORITY_BASED
+    )  # the order given: a check, then what it guards
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle sessions starve busy ones
+    # It would keep a memory plan for every size of image that it has ever seen.
+    options.enable_mem_pattern = all(UNKNOWN not in (value.shape or ())[1:] for value in program.inputs)
     return options
 
 
@@ -64,21 +71,16 @@ class Session:
         self._blame: list[tuple[str, str]] = []
         wanted = provider_names(providers)
         try:
-            self._session = self._open(program, self.options(program, threads), providers or [CPU])
+            self._session = self._open(program, _options(program, threads), providers or [CPU])
         except OSError as error:
             raise ExecutionError(
-                f"The weights could not be written for ONNX Runtime: {error}. Set TMPDIR to a folder with room."
+                f"The weights could not be written for ONNX Runtime: {error}. "
+                "Set TMPDIR to a folder with room."
             ) from None
         except _FAULTS as error:
             raise self._explained(error, "could not be compiled") from None
         if missing := [name for name in wanted if name not in self._session.get_providers()]:
             raise InputError(f"ONNX Runtime could not start the provider {listed(missing)}.")
-
-    def options(self, program: Program, threads: int | None) -> Any:
-        options = _options(threads)
-        # It would keep a memory plan for every input size that it has ever seen.
-        options.enable_mem_pattern = all(-1 not in (value.shape or ())[1:] for value in program.inputs)
-        return options
 
     def _open(self, program: Program, options: Any, providers: Sequence[Provider]) -> Any:
         def session(model: bytes | Path) -> Any:

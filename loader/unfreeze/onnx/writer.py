@@ -64,7 +64,7 @@ def _problems(graph: Graph, nodes: Sequence[Node], facts: Facts) -> list[str]:
         except NotLowered as reason:
             problems[graph.nodes[ref.node].label] = str(reason)
     computing = {node.name for node in nodes}
-    for unit, reason in Units(graph, facts, writes_a_file=True):
-        if reason and unit[0].name in computing:
-            problems[unit[0].label] = reason
+    for unit, obstacle in Units(graph, facts, writes_a_file=True):
+        if obstacle and unit[0].name in computing:
+            problems[unit[0].label] = obstacle
     return [f"{label}: {why}." for label, why in problems.items()]

@@ -20,6 +20,8 @@ from unfreeze.onnx.lowerings.table import (
 from unfreeze.onnx.program import Value
 from unfreeze.onnx.sizes import Size, elements, product, scalar, size_at, sizes_of, vector
 
+_WIDEST_MIRROR = 1 << 16
+
 
 def _shape(b: Builder, x: Held, dtype: DType) -> Value:
     value = b.op("Shape", x.value, dtype=DType.int64, shape=(x.rank,))
@@ -176,14 +178,14 @@ def pad(b: Builder, x: Held, paddings: Held, filler: Held | None = None) -> Held
 @lowers("MirrorPad")
 def mirror_pad(b: Builder, x: Held, paddings: Held, *, mode: str) -> Held:
     """As slices, since ONNX has no SYMMETRIC."""
-    ints(paddings, "paddings")
+    need(max(ints(paddings, "paddings"), default=0) <= _WIDEST_MIRROR, "it pads by very much")
     edge, value = int(mode == "REFLECT"), x.value
     for axis, (before, after) in enumerate(zip(*_pad_amounts(b, x, paddings), strict=True)):
         assert isinstance(before, int) and isinstance(after, int)
         if before or after:
             check_not_negative(b, size_at(b, x, axis) - edge - max(before, after), "it pads by too much")
-            places = [x.place(axis)]
-            head = b.op("Gather", value, list(range(edge, edge + before))[::-1], axis=places[0])
-            tail = b.op("Gather", value, list(range(-1 - edge, -1 - edge - after, -1)), axis=places[0])
-            value = b.op("Concat", *[head] * bool(before), value, *[tail] * bool(after), axis=places[0])
+            place = x.place(axis)
+            head = b.op("Gather", value, list(range(edge, edge + before))[::-1], axis=place)
+            tail = b.op("Gather", value, list(range(-1 - edge, -1 - edge - after, -1)), axis=place)
+            value = b.op("Concat", *[head] * bool(before), value, *[tail] * bool(after), axis=place)
     return x.like(value)

@@ -1,5 +1,7 @@
 """Resizing images, and moving blocks of pixels between axes."""
 
+from typing import Any
+
 import numpy as np
 
 from unfreeze.graph.dtypes import Array, DType
@@ -35,7 +37,7 @@ def _resize_sizes(b: Builder, x: Held, size: Held, both: bool) -> tuple[list[Siz
     return old, new
 
 
-def _resized(b: Builder, x: Held, new: list[Size], **attrs: str) -> Held:
+def _resized(b: Builder, x: Held, new: list[Size], **attrs: Any) -> Held:
     sizes = [size_at(b, x, 0), size_at(b, x, 3), *new]
     value = b.op("Resize", b.arrange(x, _NCHW), None, None, vector(b, sizes), shape=known(sizes), **attrs)
     return Held(value, _NCHW)

@@ -11,6 +11,7 @@ from unfreeze.onnx.builder import Builder
 from unfreeze.onnx.held import Held
 from unfreeze.onnx.lowerings.array import with_new_axis
 from unfreeze.onnx.lowerings.table import (
+    NotLowered,
     axes_of,
     axis_of,
     check_equal,
@@ -34,14 +35,20 @@ class Cut:
     step: int = 1
 
 
+def _fixed_span(size: int, start: Size | None, stop: Size | None, step: int) -> range | None:
+    if size == UNKNOWN or isinstance(start, Open) or isinstance(stop, Open):
+        return None
+    return range(size)[start:stop:step]
+
+
 def cut(b: Builder, x: Held, cuts: list[Cut]) -> Held:
     if not cuts:
         return x
     starts, stops = vector(b, [c.start for c in cuts]), vector(b, [c.stop for c in cuts])
     sizes = list(x.shape)
     for c in cuts:
-        is_fixed = isinstance(c.start, int) and isinstance(c.stop, int) and sizes[c.axis] != UNKNOWN
-        sizes[c.axis] = len(range(sizes[c.axis])[slice(c.start, c.stop, c.step)]) if is_fixed else UNKNOWN
+        span = _fixed_span(sizes[c.axis], c.start, c.stop, c.step)
+        sizes[c.axis] = UNKNOWN if span is None else len(span)
     places, steps = [x.place(c.axis) for c in cuts], [c.step for c in cuts]
     return x.like(b.op("Slice", x.value, starts, stops, places, steps, shape=tuple(x.arranged(sizes))))
 
@@ -58,9 +65,9 @@ def _range_cut(axis: int, size: int, start: Size | None, stop: Size | None, step
     if start is None and stop is None:
         return Cut(axis, -1, _BEFORE_START, step)
     # Going backwards, ONNX clamps bounds that are out of range in another way than TensorFlow.
-    is_fixed = size != UNKNOWN and not isinstance(start, Open) and not isinstance(stop, Open)
-    need(is_fixed, "it steps backwards between bounds that are not known")
-    span = range(size)[slice(start, stop, step)]
+    span = _fixed_span(size, start, stop, step)
+    if span is None:
+        raise NotLowered("it steps backwards between bounds that are not known")
     need(span, "its result is empty")
     return Cut(axis, span.start, _BEFORE_START if span.stop < 0 else span.stop, step)
 

@@ -14,6 +14,8 @@ from unfreeze.onnx.rewrites.rewriter import Rewriter
 Forms: TypeAlias = Sequence[Blocked | None]
 Move: TypeAlias = Callable[[Rewriter, Step, Forms, int], Blocked | None]
 
+_MOST_NEW_CHANNELS = 1 << 16
+
 
 def _ints(value: Value) -> list[int] | None:
     return None if value.constant is None else list(value.constant.read().ravel().tolist())
@@ -79,6 +81,8 @@ def _pad(r: Rewriter, step: Step, forms: Forms, block: int) -> Blocked | None:
     if before[1] == after[1] == 0:
         return _unfolded(r, step, x, block, [*before, 0, *after, 0])
     if amounts != [0, 0, 0, 0, 0, after[1], 0, 0] or not (x.is_clean and x.lanes.is_packed):
+        return None
+    if not 0 < after[1] <= _MOST_NEW_CHANNELS:
         return None
     lanes = Lanes.packed(len(x.lanes.places) + after[1], block)
     if lanes.width <= x.lanes.width:  # the spare lanes are the zeros that it asks for

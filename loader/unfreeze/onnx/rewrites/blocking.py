@@ -23,6 +23,7 @@ from unfreeze.onnx.rewrites.extents import unbroadcast
 from unfreeze.onnx.rewrites.lanes import NCHWC, TO_NCHW, TO_NHWC, Blocked, Convolution, Lanes, scaling_of
 from unfreeze.onnx.rewrites.rewriter import Rewriter, either_way
 from unfreeze.onnx.rewrites.tails import WHOLE_SIGMOID
+from unfreeze.onnx.rewrites.winograd import emit_winograd, pays_off
 
 _REORDERED_AT_ONCE = 4
 _KEEP_ZERO = frozenset({"Relu", "LeakyRelu", "HardSwish", "Tanh", "Elu", "Selu", "Abs", "Neg", GELU, SWISH})
@@ -69,7 +70,7 @@ class Blocking:
             result = self._affine(r, step) or self._binary(r, step)
         else:
             result = self._prelu(r, step) if step.op == "PRelu" else None
-        return result and self._plain(r, result)
+        return self._plain(r, result) if result else None
 
     def _plain(self, r: Rewriter, x: Blocked) -> Value:
         batch, _, *sizes = with_rank(x.value.shape, 4)
@@ -97,6 +98,9 @@ class Blocking:
             self._forms[r, x] = Blocked(value, lanes, is_clean=True)
         return self._forms[r, x]
 
+    def _emit(self, r: Rewriter, conv: Convolution) -> Blocked:
+        return emit_winograd(r, conv, self.block) if pays_off(conv) else conv.emit(r, self.block)
+
     def _joinable(self, r: Rewriter, x: Value) -> Convolution | None:
         """The convolution that gave `x` to this reader alone, if it has no activation yet."""
         form = self._forms.get((r, x))
@@ -122,7 +126,7 @@ class Blocking:
             conv = replace(conv, reads=source.lanes)
         elif source.lanes != Lanes.packed(inputs * groups, self.block):
             return None
-        return replace(conv, source=source.value).emit(r, self.block)
+        return self._emit(r, replace(conv, source=source.value))
 
     def _without_reorder(self, r: Rewriter, step: Step, x: Blocked) -> Value | None:
         channels = len(x.lanes.places)
@@ -138,9 +142,11 @@ class Blocking:
     def _unary(self, r: Rewriter, step: Step) -> Blocked | None:
         conv, attrs = self._joinable(r, step.inputs[0]), _activation_attrs(step)
         if conv and attrs:
-            return replace(conv, activation=attrs).emit(r, self.block)
+            return self._emit(r, replace(conv, activation=attrs))
         x = self._forms[r, step.inputs[0]]
         if step.op not in _KEEP_FINITE and not x.lanes.is_full:
+            return None
+        if len(x.lanes.places) <= x.lanes.width // 4:  # most of the work would be on spare lanes
             return None
         value = r.op(step.op, x.value, *step.inputs[1:], shape=x.value.shape, **step.attrs)
         return Blocked(value, x.lanes, x.lanes.is_full or (x.is_clean and step.op in _KEEP_ZERO))
@@ -152,7 +158,7 @@ class Blocking:
         if not conv or conv.residual:
             conv = scaling_of(self._forms[r, affine.x], np.ones_like(affine.scale), step.origin)
         weights, bias = affine.folded(conv.weights, conv.bias)
-        return replace(conv, weights=weights, bias=bias).emit(r, self.block)
+        return self._emit(r, replace(conv, weights=weights, bias=bias))
 
     def _prelu(self, r: Rewriter, step: Step) -> Blocked | None:
         """As `x + (1 - slope) * relu(-x)`: ONNX Runtime's PRelu branches on each element."""
@@ -181,7 +187,7 @@ class Blocking:
         if step.outputs[0] not in self._unbroadcast:
             return self._broadcast(r, step, x_form, y_form)
         for (x, _), other in zip(either_way(step), (y_form, x_form), strict=True) if step.op == "Add" else ():
-            if (conv := self._joinable(r, x)) and not conv.residual:
+            if (conv := self._joinable(r, x)) and not conv.residual and not pays_off(conv):
                 return replace(conv, residual=other, writes=other.lanes).emit(r, self.block)
         value = r.op(step.op, x_form.value, y_form.value)
         return Blocked(value, x_form.lanes, x_form.is_clean and y_form.is_clean)
@@ -197,7 +203,7 @@ class Blocking:
                 and not (conv.is_grouped or conv.residual)
                 and r.uses[value] == 1
             ):
-                forms[index] = replace(conv, writes=wanted).emit(r, self.block)
+                forms[index] = self._emit(r, replace(conv, writes=wanted))
         return forms
 
     def _broadcast(self, r: Rewriter, step: Step, x: Blocked, y: Blocked) -> Blocked:

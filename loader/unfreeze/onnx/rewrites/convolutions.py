@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,7 +83,7 @@ def fold_factor(r: Rewriter, step: Step) -> Value | None:
             continue
         unscaled, factor = found
         if step.op == "Conv" and (weights := step.inputs[1]).constant:
-            scaled = derived(weights, weights.constant.shape, lambda array, factor=factor: array * factor)  # type: ignore[misc]
+            scaled = derived(weights, weights.constant.shape, functools.partial(np.multiply, factor))
             return r.op("Conv", unscaled, scaled, *step.inputs[2:], **step.attrs)
         if step.op != "Conv" and step.inputs.count(x) == 1 and r.maker(unscaled, "HardSwish"):
             inputs = (unscaled if value is x else value for value in step.inputs)
@@ -96,7 +97,7 @@ def _is_at_least(r: Rewriter, x: Value, number: float) -> bool:
 
 
 def _padding_of(r: Rewriter, value: Value) -> tuple[Value, list[int], Array, float] | None:
-    """If a value is a constant Pad, perhaps transposed: its input, the permutation, the amounts, the filler."""
+    """For a constant Pad, perhaps transposed: its input, the permutation, the amounts and the filler."""
     transpose = r.maker(value, "Transpose")
     pad = r.maker(transpose.inputs[0] if transpose else value, "Pad")
     if not pad or len(pad.inputs) < 3 or pad.inputs[1].constant is None or pad.inputs[2].scalar is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -13,9 +12,9 @@ from unfreeze.onnx.program import ABSENT, Program, Step, Value
 
 @dataclass(frozen=True)
 class Derived:
-    """The size `(base + offset) // stride`, where `base` stands for some open size."""
+    """The size `(base + offset) // stride`, where `base` is an open axis of some tensor."""
 
-    base: Hashable
+    base: tuple[Value, int]
     offset: int = 0
     stride: int = 1
 
@@ -24,7 +23,7 @@ class Derived:
 
 
 Extent: TypeAlias = int | Derived
-_WINDOWS = ("Conv", "MaxPool", "AveragePool")
+WINDOWS = ("Conv", "MaxPool", "AveragePool")
 
 
 class Extents:
@@ -50,7 +49,7 @@ class Extents:
         constant = step.inputs[-1 if step.op == "ReduceMean" else min(1, len(step.inputs) - 1)].constant
         if step.op in ELEMENTWISE:
             return self._broadcast(step)
-        if step.op in _WINDOWS:
+        if step.op in WINDOWS:
             return [first[0], None, *(_slid(size, axis, step) for axis, size in enumerate(first[2:]))]
         if step.op == "Transpose":
             return [first[axis] for axis in step.attrs["perm"]]

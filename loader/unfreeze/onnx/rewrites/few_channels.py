@@ -27,7 +27,7 @@ def tile_short_constants(r: Rewriter, step: Step) -> Value | None:
         row = (x.shape or ())[-2:]
         is_short = 1 < constant.constant.size == constant.constant.shape[-1] == row[1] <= _FEW
         if is_short and _FEW < row[0] <= _LONGEST_ROW:
-            tiled = derived(constant, row, lambda array, row=row: np.broadcast_to(array.ravel(), row))  # type: ignore[misc]
+            tiled = Value.of(np.tile(constant.constant.read().ravel(), (row[0], 1)), constant.dtype)
             return r.op(step.op, *(tiled if value is constant else value for value in step.inputs))
     return None
 

@@ -1,9 +1,9 @@
-"""A check that is added late, when most of its cases can be proved needless."""
+"""Checks that are added late, when most of their cases can be proved needless."""
 
 from unfreeze.graph.dtypes import DType
 from unfreeze.onnx.builder import Builder
 from unfreeze.onnx.program import Program, Step, Value
-from unfreeze.onnx.rewrites.extents import Extent, Extents
+from unfreeze.onnx.rewrites.extents import WINDOWS, Derived, Extent, Extents
 from unfreeze.onnx.rewrites.rewriter import Rewriter, rewrite
 
 
@@ -26,5 +26,22 @@ def guard_concats(program: Program) -> Program:
                 first, *others = (_size(r, x, axis, extent) for extent, x in distinct.items())
                 for other in others:
                     r.fail_unless_equal(first, other, "its inputs differ in shape")
+
+    return rewrite(program, rule)
+
+
+def guard_windows(program: Program) -> Program:
+    """Given an image that is smaller than its window, ONNX Runtime invents a row, or kills the process."""
+    extents = Extents(program)
+    checked: dict[tuple[Rewriter, tuple[Value, int]], int] = {}
+
+    def rule(r: Rewriter, step: Step) -> None:
+        for size in extents[step.outputs[0]][2:] if step.op in WINDOWS else ():
+            if isinstance(size, Derived) and (least := size.stride - size.offset) > checked.get(
+                (r, size.base), 0
+            ):
+                checked[r, size.base] = least
+                is_small = r.op("Less", _size(r, *size.base, size), least)
+                r.fail_if(is_small, "its input is smaller than its window; give the model a larger one")
 
     return rewrite(program, rule)

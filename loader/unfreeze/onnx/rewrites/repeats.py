@@ -26,7 +26,8 @@ def drop_repeats(program: Program, outer: dict[Value, Value] | None = None) -> P
         attrs = {k: drop_repeats(v, aliases) if isinstance(v, Program) else v for k, v in step.attrs.items()}
         step = replace(step, inputs=list(map(shared, step.inputs)), attrs=attrs)
         key = step if step.bodies else (step.op, repr(attrs), len(step.outputs), step.complaint, *step.inputs)
-        kept = first.setdefault(key, step)
-        if kept is not step:
+        if step.op == "Identity":
+            aliases[step.outputs[0]] = step.inputs[0]
+        elif (kept := first.setdefault(key, step)) is not step:
             aliases.update(zip(step.outputs, kept.outputs, strict=True))
     return Program(program.inputs, list(first.values()), [aliases.get(v, v) for v in program.outputs])

@@ -15,10 +15,10 @@ WHOLE_SIGMOID = "WholeSigmoid"
 _TAILED = ("Sigmoid", "Erfc")
 _MIXERS = frozenset({"Conv", "ConvTranspose", "MatMul", "Shape"})
 """After these, an error counts only beside the tensor's other elements."""
-_MAGNIFIERS = frozenset(
-    """Log Sqrt Pow Div Reciprocal Sign Ceil Cast Equal Less LessOrEqual Greater GreaterOrEqual ArgMax ArgMin
-    TopK NonZero NonMaxSuppression""".split()
-)
+_MAGNIFIERS = {
+    *("Log", "Sqrt", "Pow", "Div", "Reciprocal", "Sign", "Ceil", "Cast", "Equal", "Less", "LessOrEqual"),
+    *("Greater", "GreaterOrEqual", "ArgMax", "ArgMin", "TopK", "NonZero", "NonMaxSuppression"),
+}
 # erfc(z) = t * exp(-z * z + P(t)) with t = 1 / (1 + z / 2), to 1.2e-7 of its value; highest power first.
 _ERFC_POLYNOMIAL = (
     *(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
@@ -41,7 +41,7 @@ def _magnified(program: Program, found: set[Value]) -> set[Value]:
 def _gates(program: Program) -> set[Value]:
     """The results of Sigmoid and Erfc whose tails cannot matter."""
     readers: defaultdict[Value, list[Step]] = defaultdict(list)
-    tailed, results = set(), set(program.outputs)
+    tailed, results = set[Value](), set(program.outputs)
     for step in program.all_steps():
         tailed.update(step.outputs if step.op in _TAILED else ())
         results.update(value for body in step.bodies for value in body.outputs)
