@@ -1,9 +1,9 @@
 """Running several calls as one batch, where that gives each the result that it would get alone."""
 
 import logging
-from collections import defaultdict
+import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,11 +22,52 @@ _log = logging.getLogger("unfreeze")
 
 
 @dataclass(slots=True)
-class _Item:
-    position: int
-    arrays: list[Array]
-    is_example: bool
-    """Whether it came without the batch axis, which its results then lack too."""
+class _Group:
+    """Calls whose inputs have the same names, types and shapes."""
+
+    request: Request
+    route: Route
+    positions: list[int] = field(default_factory=list)
+    items: list[Sequence[Array]] = field(default_factory=list)
+
+    @property
+    def has_examples(self) -> bool:
+        """Whether they came without the batch axis, which their results then lack too."""
+        pairs = list(zip(self.route.feeds.values(), self.items[0], strict=True))
+        return bool(pairs) and all(feed.declared.rank == array.ndim + 1 for feed, array in pairs)
+
+    def run_apart(self, cancellation: Cancellation) -> list[list[Array] | UnfreezeError]:
+        has_examples = self.has_examples
+
+        def attempt(arrays: Sequence[Array]) -> list[Array] | UnfreezeError:
+            try:
+                results = self.route.run([a[None] for a in arrays] if has_examples else arrays, cancellation)
+            except UnfreezeError as error:
+                return error
+            return [r[0, ...] if has_examples and r.shape[:1] == (1,) else r for r in results]
+
+        return list(map(attempt, self.items))
+
+    def run_merged(self, cancellation: Cancellation) -> list[Sequence[Array]] | None:
+        """Each call's results. None if the batch cannot run, and no calls if its results do not go by rows."""
+        route, count, has_examples = self.route, len(self.items), self.has_examples
+        leading = {() if has_examples else array.shape[:1] or None for array in self.items[0]}
+        is_open = all(not feed.declared.shape or feed.declared.shape[0] < 0 for feed in route.feeds.values())
+        if count == 1 or len(leading) != 1 or (rows := leading.pop()) is None or not is_open:
+            return None
+        join = np.stack if has_examples else np.concatenate
+        try:
+            columns = zip(route.feeds.items(), zip(*self.items, strict=True), strict=True)
+            feeds = {ref: feed.take(join(column)) for (ref, feed), column in columns}
+            if route.runner.plan_for(feeds, route.fetches, (), cancellation).writes:
+                return None
+            results = route.runner.run(feeds, route.fetches, (), cancellation)
+        except UnfreezeError:
+            return None  # each call then runs alone, and only the bad ones fail
+        if any(result.shape[:1] != (count * math.prod(rows),) for result in results):
+            return []
+        parts = [result.reshape(count, *rows, *result.shape[1:]) for result in results]
+        return [[part[index, ...].copy() for part in parts] for index in range(count)]
 
 
 class Merger:
@@ -41,80 +82,44 @@ class Merger:
 
     def run(self, router: Router, calls: Sequence[Any], cancellation: Cancellation) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}
-        groups: defaultdict[tuple[Request, Hashable], list[_Item]] = defaultdict(list)
+        groups: dict[Hashable, _Group] = {}
         for position, inputs in enumerate(calls):
             try:
                 given, values = split_inputs(inputs)
-                request = Request(given, self._outputs, self._signature)
-                item = _item(position, router.route(request), values)
-                groups[request, _kind(item)].append(item)
+                if not all(type(value) is np.ndarray for value in values):
+                    feeds = router.route(self._request(given)).feeds.values()
+                    values = [feed.convert(value) for feed, value in zip(feeds, values, strict=True)]
+                key = (given, *[(array.shape, array.dtype) for array in values])
+                if (group := groups.get(key)) is None:
+                    request = self._request(given)
+                    group = groups[key] = _Group(request, router.route(request))
+                group.positions.append(position)
+                group.items.append(values)
             except UnfreezeError as error:
                 outcomes[position] = error
-        for (request, _), items in groups.items():
-            route = router.route(request)
-            for item, result in zip(items, self._run(request, route, items, cancellation), strict=True):
-                if isinstance(result, list) and item.is_example:
-                    result = [array[0, ...] if array.shape[:1] == (1,) else array for array in result]
-                outcomes[item.position] = route.named(result) if isinstance(result, list) else result
+        for group in groups.values():
+            for position, result in zip(group.positions, self._run(group, cancellation), strict=True):
+                outcomes[position] = (
+                    result if isinstance(result, UnfreezeError) else group.route.named(result)
+                )
         return [outcomes[position] for position in range(len(calls))]
 
-    def _run(
-        self, request: Request, route: Route, items: list[_Item], cancellation: Cancellation
-    ) -> Sequence[list[Array] | UnfreezeError]:
-        verdict = self._rows_are_independent.get(request)
-        merged = None if verdict is False or len(items) == 1 else _run_merged(route, items, cancellation)
+    def _request(self, given: tuple[str, ...] | int) -> Request:
+        return Request(given, self._outputs, self._signature)
+
+    def _run(self, group: _Group, cancellation: Cancellation) -> Sequence[Sequence[Array] | UnfreezeError]:
+        verdict = self._rows_are_independent.get(group.request)
+        merged = None if verdict is False else group.run_merged(cancellation)
         if merged and verdict:
             return merged
-        apart = [_attempt(route, item.arrays, cancellation) for item in items]
+        apart = group.run_apart(cancellation)
         if merged is not None and verdict is None and all(isinstance(result, list) for result in apart):
             if not merged or not all(map(_agree, merged, apart)):
-                self._rows_are_independent[request] = False
+                self._rows_are_independent[group.request] = False
                 _log.warning("This model's results depend on the whole batch, so its calls run one by one.")
             elif not all(_agree(apart[0], result) for result in apart):
-                self._rows_are_independent[request] = True
+                self._rows_are_independent[group.request] = True
         return apart
-
-
-def _item(position: int, route: Route, values: Sequence[Any]) -> _Item:
-    feeds = route.feeds.values()
-    arrays = [feed.convert(value) for feed, value in zip(feeds, values, strict=True)]
-    pairs = list(zip(feeds, arrays, strict=True))
-    is_example = bool(pairs) and all(feed.declared.rank == array.ndim + 1 for feed, array in pairs)
-    return _Item(
-        position, [feed.take(array[None] if is_example else array) for feed, array in pairs], is_example
-    )
-
-
-def _kind(item: _Item) -> Hashable:
-    """Equal for the items that can be joined along their first axis."""
-    if len({array.shape[:1] for array in item.arrays}) != 1 or not item.arrays[0].ndim:
-        return item.position
-    return tuple([(array.shape[1:], array.dtype) for array in item.arrays])
-
-
-def _attempt(route: Route, arrays: list[Array], cancellation: Cancellation) -> list[Array] | UnfreezeError:
-    try:
-        return route.run(arrays, cancellation)
-    except UnfreezeError as error:
-        return error
-
-
-def _run_merged(route: Route, items: list[_Item], cancellation: Cancellation) -> list[list[Array]] | None:
-    """Each item's results. None if the batch cannot run, and no items if its results do not go by rows."""
-    if any(feed.declared.shape and feed.declared.shape[0] >= 0 for feed in route.feeds.values()):
-        return None
-    arrays = [np.concatenate(column) for column in zip(*(item.arrays for item in items), strict=True)]
-    try:
-        feeds = dict(zip(route.feeds, arrays, strict=True))
-        if route.runner.plan_for(feeds, route.fetches, cancellation=cancellation).writes:
-            return None
-        results = route.run(arrays, cancellation)
-    except UnfreezeError:
-        return None  # each item then runs alone, and only the bad ones fail
-    if any(result.shape[:1] != arrays[0].shape[:1] for result in results):
-        return []
-    ends = np.cumsum([len(item.arrays[0]) for item in items]).tolist()
-    return [[result[a:b].copy() for result in results] for a, b in zip([0, *ends], ends, strict=False)]
 
 
 def _agree(first: Any, second: Any) -> bool:

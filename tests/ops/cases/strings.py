@@ -41,7 +41,7 @@ BASIC = [
     *(
         Case(
             "StringToHashBucketFast",
-            [text([RNG.bytes(size) for size in range(270)])],
+            [text([RNG.bytes(size) for size in [*range(270), *list(range(67)) * 12]])],
             {"num_buckets": buckets},
         )
         for buckets in (2**63 - 1, 10)
