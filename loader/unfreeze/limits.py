@@ -14,7 +14,7 @@ class Limits:
     max_unpacked_bytes: int = 8 * GIB
     """What an archive or a gzip stream unpacks to."""
     max_constant_bytes: int = 4 * GIB
-    """What one constant expands to."""
+    """What one constant expands to, and any tensor whose size is known before the graph runs."""
     max_nodes: int = 1_000_000
     """Nodes, with those of functions, also once the calls are inlined."""
     max_depth: int = 64

@@ -65,6 +65,10 @@ class Cancellation:
             interrupt()
 
 
+class TooLarge(ValueError):
+    """The executor makes a LimitError of it, with the node's name."""
+
+
 class Context(Protocol):
     """Given to a kernel that has the keyword parameter `ctx`."""
 
@@ -77,6 +81,9 @@ class Context(Protocol):
 
     def call(self, function: Graph, arguments: Sequence[Any]) -> list[Any]:
         """Run a function."""
+
+    def claim(self, nbytes: int) -> None:
+        """Call before making a tensor whose size no shape function can tell. Raises TooLarge."""
 
     def file(self, path: bytes) -> Path:
         """The file that a graph asks to read. Raises ValueError unless it is inside the model's folder."""

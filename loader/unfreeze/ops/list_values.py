@@ -10,9 +10,13 @@ import numpy as np
 from rpds import HashTrieMap
 
 from unfreeze.graph import shapes
+from unfreeze.graph.context import Context
 from unfreeze.graph.dtypes import Array, DType, zeros
 from unfreeze.graph.shapes import UNKNOWN, Shape
 from unfreeze.ops.indexing import leading, trailing, with_axis
+
+ITEM_OVERHEAD = 128
+"""The bytes that an element takes beside its values, however few those are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,8 @@ class TensorList:
         for index, item in pairs:
             if index < 0:
                 raise ValueError(f"index {index} must not be negative")
+            if not isinstance(item, np.ndarray):
+                raise NotImplementedError("lists of lists, of optionals or of resources are not implemented")
             if item.dtype != self.dtype.numpy:
                 raise ValueError(f"the list holds {self.dtype}, not {item.dtype}")
             shapes.merge(self.element_shape, item.shape)
@@ -66,16 +72,18 @@ class TensorList:
         shapes.merge(shape, item.shape)
         return item
 
-    def stacked(self, indices: Sequence[int], shape: Shape) -> Array:
+    def stacked(self, indices: Sequence[int], shape: Shape, ctx: Context) -> Array:
+        ctx.claim((len(indices) - len(self.written)) * ITEM_OVERHEAD)
         found = {index: self.item(index, shape) for index in indices if index in self.written}
         if found and len(found) == len(indices):
             return np.stack(list(found.values()))
         blank = self.blank(shape, found.values())
+        claim_blanks(ctx, len(indices) - len(found), blank.shape, self.dtype)
         for index in indices:
             self.check_index(index)
         return np.stack([found.get(index, blank) for index in indices]) if indices else blank[None][:0]
 
-    def concatenated(self, shape: Shape, leading_sizes: list[int]) -> tuple[Array, list[int]]:
+    def concatenated(self, shape: Shape, leading_sizes: list[int], ctx: Context) -> tuple[Array, list[int]]:
         """The elements joined along their first axis, and the length of each."""
         given = [shape, self.element_shape, *(item.shape for item in self.written.values())]
         if () in given:
@@ -84,6 +92,8 @@ class TensorList:
         sizes = set(map(leading, given)) - {UNKNOWN}
         usual = sizes.pop() if len(sizes) == 1 else UNKNOWN
         declared = max(map(leading, given[:2]))
+        largest = with_axis(inner, 0, max([usual, *leading_sizes]))
+        claim_blanks(ctx, self.length - len(self.written), largest, self.dtype)
 
         def part(index: int) -> Array:
             size = leading_sizes[index] if declared == UNKNOWN and index < len(leading_sizes) else usual
@@ -92,6 +102,11 @@ class TensorList:
 
         parts = list(map(part, range(self.length)))
         return np.concatenate([blank_of(with_axis(inner, 0, 0), self.dtype), *parts]), list(map(len, parts))
+
+
+def claim_blanks(ctx: Context, count: int, shape: Shape, dtype: DType) -> None:
+    """Elements that were never written take no memory until they are read."""
+    ctx.claim(count * (max(shapes.size_of(shape), 0) * dtype.numpy.itemsize + ITEM_OVERHEAD))
 
 
 def blank_of(shape: Shape, dtype: DType) -> Array:

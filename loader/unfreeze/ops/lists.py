@@ -3,6 +3,7 @@
 import functools
 
 from unfreeze.graph import shapes
+from unfreeze.graph.context import Context
 from unfreeze.graph.dtypes import Array, DType
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.registry import op
@@ -28,8 +29,6 @@ def _declared(element_shape: Array) -> Shape:
 
 
 def _new(dtype: DType, element_shape: Array, length: int = 0, capacity: int = UNKNOWN) -> TensorList:
-    if dtype in (DType.variant, DType.resource):
-        raise NotImplementedError("lists of lists or of resources are not implemented")
     return TensorList(dtype, _declared(element_shape), length, capacity)
 
 
@@ -223,9 +222,11 @@ def pop_back(handle: TensorList, element_shape: Array, *, element_dtype: DType) 
         _element_shape(handle, shape), 0, shapes.size_of(indices.shape)
     ),
 )
-def gather(handle: TensorList, indices: Array, element_shape: Array, *, element_dtype: DType) -> Array:
+def gather(
+    handle: TensorList, indices: Array, element_shape: Array, *, element_dtype: DType, ctx: Context
+) -> Array:
     handle.check_dtype(element_dtype)
-    return handle.stacked(ints_of(indices), _declared(element_shape))
+    return handle.stacked(ints_of(indices), _declared(element_shape), ctx)
 
 
 @_list_op(
@@ -235,11 +236,13 @@ def gather(handle: TensorList, indices: Array, element_shape: Array, *, element_
     attrs=[*_DTYPE, "num_elements: int >= -1 = -1"],
     shape=lambda handle, shape, *, num_elements: with_axis(_element_shape(handle, shape), 0, num_elements),
 )
-def stack(handle: TensorList, element_shape: Array, *, element_dtype: DType, num_elements: int) -> Array:
+def stack(
+    handle: TensorList, element_shape: Array, *, element_dtype: DType, num_elements: int, ctx: Context
+) -> Array:
     handle.check_dtype(element_dtype)
     if num_elements not in (UNKNOWN, handle.length):
         raise ValueError(f"the list has {handle.length} elements, not {num_elements}")
-    return handle.stacked(range(handle.length), _declared(element_shape))
+    return handle.stacked(range(handle.length), _declared(element_shape), ctx)
 
 
 def _concat_shapes(handle: Fact, declared: Fact | None = None, _: Fact | None = None) -> list[Shape]:
@@ -259,9 +262,11 @@ _CONCATENATED = [_TENSOR, "lengths: int64"]
     attrs=[*_DTYPE, "element_shape: shape = { unknown_rank: true }"],
     shape=_concat_shapes,
 )
-def concat(handle: TensorList, *, element_dtype: DType, element_shape: Shape) -> tuple[Array, list[int]]:
+def concat(
+    handle: TensorList, *, element_dtype: DType, element_shape: Shape, ctx: Context
+) -> tuple[Array, list[int]]:
     handle.check_dtype(element_dtype)
-    return handle.concatenated(element_shape, [])
+    return handle.concatenated(element_shape, [], ctx)
 
 
 @_list_op(
@@ -272,7 +277,7 @@ def concat(handle: TensorList, *, element_dtype: DType, element_shape: Shape) ->
     shape=_concat_shapes,
 )
 def concat_v2(
-    handle: TensorList, element_shape: Array, leading_dims: Array, *, element_dtype: DType
+    handle: TensorList, element_shape: Array, leading_dims: Array, *, element_dtype: DType, ctx: Context
 ) -> tuple[Array, list[int]]:
     handle.check_dtype(element_dtype)
-    return handle.concatenated(_declared(element_shape), ints_of(leading_dims))
+    return handle.concatenated(_declared(element_shape), ints_of(leading_dims), ctx)

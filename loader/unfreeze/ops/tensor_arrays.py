@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unfreeze.graph import shapes
+from unfreeze.graph.context import Context
 from unfreeze.graph.dtypes import Array, DType
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.registry import op
@@ -25,7 +26,7 @@ from unfreeze.ops.indexing import (
     trailing,
     with_axis,
 )
-from unfreeze.ops.list_values import blank_of, rows
+from unfreeze.ops.list_values import blank_of, claim_blanks, rows
 
 
 @dataclass(eq=False)
@@ -199,10 +200,11 @@ def _concat_shapes(handle: Fact, flow: Fact, *, element_shape_except0: Shape) ->
     shape=_concat_shapes,
 )
 def concat(
-    handle: TensorArray, flow: Array, *, dtype: DType, element_shape_except0: Shape
+    handle: TensorArray, flow: Array, *, dtype: DType, element_shape_except0: Shape, ctx: Context
 ) -> tuple[Array, list[int]]:
     if not handle.length:
         return blank_of(with_axis(element_shape_except0, 0, 0), dtype), []
+    claim_blanks(ctx, handle.length - len(handle.items), handle.element_shape, dtype)
     parts = [handle.read(index, dtype) for index in range(handle.length)]
     shapes.merge(element_shape_except0, parts[0].shape[1:])
     return np.concatenate(parts), list(map(len, parts))

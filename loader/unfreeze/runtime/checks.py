@@ -4,11 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from unfreeze.errors import FormatError, InputError, LimitError, UnsupportedOpError, listed
+from unfreeze.graph.dtypes import OPAQUE
+from unfreeze.graph.facts import Fact
 from unfreeze.graph.inference import Facts, infer
 from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.registry import REGISTRY
+from unfreeze.graph.shapes import show, size_of
 from unfreeze.graph.traversal import all_graphs, all_nodes
 from unfreeze.limits import Limits
+from unfreeze.ops.list_values import ITEM_OVERHEAD
+
+_RESERVING = {"TensorListReserve": 1, "TensorArrayV3": 0}
+"""The input that says for how many elements each makes room."""
 
 
 def unsupported_ops(nodes: Iterable[Node]) -> dict[str, list[str]]:
@@ -66,6 +73,34 @@ def check_size(graph: Graph, limits: Limits) -> None:
         raise LimitError(
             f"With its calls inlined, the graph has more than {limits.max_nodes} nodes (Limits.max_nodes)."
         )
+
+
+def check_growth(graph: Graph, facts: Facts, limits: Limits) -> None:
+    """Refuse a node that is known to make a tensor past the limit out of smaller ones."""
+    most = limits.max_constant_bytes
+    for node in graph:
+        if not node.inputs or not facts.is_sound(node):
+            continue
+        outputs = facts.outputs[node.name]
+        if node.op in _RESERVING:
+            (count, *_), element = facts[node.inputs[_RESERVING[node.op]]].ints or [0], outputs[0].element
+            if element and (count or 0) * (_nbytes(element) + ITEM_OVERHEAD) > most:
+                raise _too_large(node, f"{count:,} tensors of shape {show(element.shape)}", most)
+        for fact in outputs:
+            size = _nbytes(fact)
+            if size > most and all(size > _nbytes(given.element or given) for given in facts.inputs(node)):
+                raise _too_large(node, f"a tensor of shape {show(fact.shape)}, or {size:,} bytes", most)
+
+
+def _nbytes(fact: Fact) -> int:
+    """0 if it is not known."""
+    if fact.dtype is None or fact.dtype in OPAQUE:
+        return 0
+    return max(size_of(fact.shape), 0) * fact.dtype.numpy.itemsize
+
+
+def _too_large(node: Node, what: str, most: int) -> LimitError:
+    return LimitError(f"{node.label} would make {what}, and Limits.max_constant_bytes is {most:,}.")
 
 
 def check_strictly(graph: Graph) -> None:

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from unfreeze.graph.context import Cancellation, Resource, Resources
+from unfreeze.graph.context import Cancellation, Resource, Resources, TooLarge
 from unfreeze.graph.inference import infer
 from unfreeze.graph.ir import Graph, Node
-from unfreeze.graph.traversal import all_nodes, has_dataflow
+from unfreeze.graph.traversal import all_graphs, all_nodes, has_dataflow
 from unfreeze.onnx.regions import REGION
 from unfreeze.options import Options
 from unfreeze.passes.effects import writes_state
-from unfreeze.runtime.checks import check_port
+from unfreeze.runtime.checks import check_growth, check_port
 from unfreeze.runtime.compiling import with_regions
 from unfreeze.runtime.dataflow import DataflowExecutor
 from unfreeze.runtime.steps import Stopped
@@ -34,6 +34,7 @@ class Program:
         facts = infer(graph)
         for ref in graph.outputs:
             check_port(graph, facts, ref)
+        check_growth(graph, facts, options.limits)
         if options.engine == "auto":
             graph = with_regions(graph, facts, options)
         self.graph = graph
@@ -65,11 +66,14 @@ class Plan:
 
     def __init__(self, graph: Graph, options: Options, baked: Sequence[Resource] = ()) -> None:
         self._options = options
+        self.limits = options.limits
         self._versions = [(resource, resource.version) for resource in baked]
         self._functions: dict[tuple[Graph, tuple[int | None, ...]], Program] = {}
         self._open_arguments: dict[Graph, list[int]] = {}
         self.last_use = 0
         self.writes = any(map(writes_state, graph))
+        for function in all_graphs(graph)[1:]:  # they are made into programs only when first called
+            check_growth(function, infer(function), options.limits)
         self._main = Program(graph, options)
         nodes = self._main.graph.nodes
         self._uses_numpy = any(node.op != REGION and node.op not in _FREE_OPS for node in nodes.values())
@@ -148,6 +152,10 @@ class Call:
         if self.cancellation and self.cancellation.cancelled:
             raise Stopped
         return self.plan.program(function, arguments).executor.run(self, arguments)
+
+    def claim(self, nbytes: int) -> None:
+        if nbytes > (most := self.plan.limits.max_constant_bytes):
+            raise TooLarge(f"would take {nbytes:,} bytes, and Limits.max_constant_bytes is {most:,}")
 
     def file(self, path: bytes) -> Path:
         name = path.decode("utf-8", "surrogateescape")

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from unfreeze.errors import ExecutionError, FormatError, UnfreezeError, UnsupportedOpError
+from unfreeze.errors import ExecutionError, FormatError, LimitError, UnfreezeError, UnsupportedOpError
 from unfreeze.graph.binding import Kernel
-from unfreeze.graph.context import Context
+from unfreeze.graph.context import Context, TooLarge
 from unfreeze.graph.inference import Facts
 from unfreeze.graph.ir import Node
 from unfreeze.onnx.regions import REGION
@@ -58,6 +58,8 @@ def problem_of(node: Node, facts: Facts) -> UnfreezeError:
 def failure(node: Node, error: Exception) -> UnfreezeError:
     """The error for what a kernel raised."""
     cause = str(error).rstrip(".") or type(error).__name__
+    if isinstance(error, TooLarge):
+        return LimitError(f"{node.label} {cause}.")
     if isinstance(error, NotImplementedError):
         return UnsupportedOpError(f"{node.label} is not supported: {cause}.")
     return ExecutionError(f"{node.label} failed: {cause}.")
