@@ -201,3 +201,13 @@ def test_a_local_model_imports_no_heavy_library(tmp_path):
     )
     command = [sys.executable, "-c", script, write_tiny_model(tmp_path)]
     assert subprocess.check_output(command, text=True).strip() == "[]"
+
+
+async def test_a_sessions_proxy_serves_other_origins_too(host, other):
+    async def hook(request, name):
+        return redirect(f"{host.url}/moved/{name}") if not name.startswith("moved") else None
+
+    other.files, other.hook = {f"moved/{name}": data for name, data in tiny_files().items()}, hook
+    async with aiohttp.ClientSession(proxy=other.url) as session:
+        assert_tiny(await load(f"{other.url}/model.json", session=session))
+    assert not host.seen

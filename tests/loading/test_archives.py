@@ -7,8 +7,8 @@ import zipfile
 import pytest
 
 from tests.loading.helpers import SHARD, assert_tiny, load
-from tests.support.web_models import tiny_2018_files, tiny_files
-from unfreeze.errors import FormatError, LimitError
+from tests.support.web_models import tiny_2018_files, tiny_files, write_files
+from unfreeze.errors import FetchError, FormatError, LimitError
 from unfreeze.graph.protos import saved_model_pb2
 from unfreeze.limits import Limits
 
@@ -136,3 +136,35 @@ async def test_a_saved_model_is_a_folder(host, tmp_path):
     host.files = {"saved_model.pb": saved_model()}
     with pytest.raises(FormatError, match="Give a .zip or .tar.gz archive"):
         await load(host.url)
+
+
+async def test_a_saved_model_needs_no_schema_version(tmp_path):
+    message = saved_model_pb2.SavedModel.FromString(saved_model())
+    message.ClearField("saved_model_schema_version")
+    (tmp_path / "saved_model.pb").write_bytes(message.SerializeToString())
+    assert (await load(tmp_path)).format == "saved-model"
+    (tmp_path / "saved_model.pbtxt").write_text(f"# A comment\n{message}")
+    (tmp_path / "saved_model.pb").unlink()
+    assert (await load(tmp_path)).format == "saved-model"
+
+
+async def test_other_compressions_are_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "m.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("model.json", "{}")
+    with pytest.raises(FormatError, match="another method than Deflate"):
+        await load(tmp_path / "m.zip")
+    with tarfile.open(tmp_path / "m.tar.xz", "w:xz") as archive:
+        archive.add(tmp_path / "m.zip")
+    with pytest.raises(FormatError, match="packed with bzip2, xz"):
+        await load(tmp_path / "m.tar.xz")
+
+
+async def test_an_archive_cannot_steer_weight_url(host, tmp_path):
+    files = tiny_files()
+    write_files(tmp_path / "inner", files)
+    (tmp_path / SHARD).write_bytes(files[SHARD])
+    for up in ("..", "%2e%2e"):
+        manifest = files["model.json"].replace(SHARD.encode(), f"{up}/{SHARD}".encode())
+        host.files = {"m.zip": zipped({"model.json": manifest})}
+        with pytest.raises(FetchError, match="could choose any local file"):
+            await load(f"{host.url}/m.zip", weight_url=lambda path: f"{tmp_path.as_uri()}/inner/{path}")

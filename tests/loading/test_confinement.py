@@ -140,3 +140,8 @@ async def test_a_pipe_is_not_waited_for(tmp_path):
     os.mkfifo(write_files(tmp_path, naming("pipe")) / "pipe")
     with pytest.raises(FetchError, match="pipe is not a regular file"):
         await load(tmp_path)
+
+
+async def test_an_address_without_its_scheme_shows_no_token():
+    with pytest.raises(FetchError, match=r"127.0.0.1/model.json does not exist\.$"):
+        await load("127.0.0.1/model.json?token=secret")

@@ -209,3 +209,14 @@ async def test_wrong_request_options_are_refused(host, options, message):
 
 async def test_the_credentials_option_of_fetch_is_ignored(host):
     assert_tiny(await load(f"{host.url}/model.json", None, {"credentials": "include"}))
+
+
+async def test_a_stall_is_seen_through_the_callers_session(host, monkeypatch):
+    async def stall(request):
+        await host.send_part(request, SHARD, 100)
+        await asyncio.Event().wait()
+
+    first_answers(host, stall)
+    monkeypatch.setattr("unfreeze.sources.sessions.TIMEOUT", aiohttp.ClientTimeout(sock_read=0.5))
+    async with aiohttp.ClientSession() as session, asyncio.timeout(60):
+        assert_tiny(await load(f"{host.url}/model.json", session=session))

@@ -28,6 +28,7 @@ class Kind(Enum):
     CHECKPOINT = "part of a TensorFlow checkpoint"
     PICKLE = "a Python pickle"
     NUMPY = "a NumPy array"
+    PACKED = "packed with bzip2, xz, Zstandard, 7-Zip or RAR"
 
 
 _TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
@@ -44,8 +45,11 @@ _PATTERNS = {
     Kind.NUMPY: rb"\x93NUMPY",
     Kind.PICKLE: rb"\x80[\x02-\x05]",
     Kind.CHECKPOINT: rb'model_checkpoint_path: "',
-    # Both start with a version in field 1, where a GraphDef has a node. A SavedModel's is always 1.
-    Kind.SAVED_MODEL: rb"\x08\x01\x12|" + _BOM + rb"\s*(saved_model_schema_version\s*:|meta_graphs\s*\{)",
+    Kind.PACKED: rb"BZh[1-9]1AY&SY|\xfd7zXZ\0|7z\xbc\xaf\x27\x1c|Rar!\x1a\x07|\x28\xb5\x2f\xfd",
+    # Both start with a version in field 1, where a GraphDef has a node. A SavedModel's is 1, or left out.
+    Kind.SAVED_MODEL: rb"\x08\x01\x12|\x12[\x80-\xff]{0,4}[\0-\x7f][\x0a\x12]|"
+    + _BOM
+    + rb"(\s|#[^\n]*\n)*(saved_model_schema_version\s*:|meta_graphs[\s:]*[{<])",
     Kind.ONNX: rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
     # A binary GraphDef may start with a newline and a brace too, but then comes the tag of a node's op.
     Kind.JSON: rb"(?!\n[^\0]*\x12)(\xef\xbb\xbf|\xff\xfe|(\0\0)?\xfe\xff)?[\s\0]*"
@@ -61,6 +65,7 @@ _ADVICE = {
     Kind.ONNX: "Run it with ONNX Runtime, or give the model that it was converted from.",
     Kind.CHECKPOINT: "A checkpoint has only variables; give the SavedModel or a frozen graph.",
     Kind.PICKLE: "Pickles are never loaded; give a TensorFlow.js, TensorFlow or Keras model.",
+    Kind.PACKED: "Unpack it, or give a .zip or .tar.gz archive.",
     Kind.NUMPY: "Give a TensorFlow.js, TensorFlow or Keras model.",
 }
 STAND_INS = frozenset({Kind.HTML, Kind.XML, Kind.LFS})

@@ -126,7 +126,9 @@ class Reader:
         return await off_loop(parse_json, file.data, source=file.source, limits=self._limits)
 
     async def _weights(self, manifest: Any, file: File) -> dict[str, Tensor]:
-        return await fetch_weights(manifest, file, self._fetcher, self._options)
+        return await fetch_weights(
+            manifest, file, self._fetcher, self._options, is_unpacked=self._is_unpacking
+        )
 
     async def _weights_of(self, manifest: File) -> dict[str, Tensor]:
         if (kind := kind_of(manifest.data)) in (*STAND_INS, Kind.EMPTY):

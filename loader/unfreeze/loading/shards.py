@@ -4,6 +4,7 @@ import inspect
 import os
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from unfreeze.errors import FetchError
 from unfreeze.formats.manifest import Shard, decode_manifest
@@ -17,15 +18,17 @@ from unfreeze.sources.threads import each, off_loop
 from unfreeze.sources.transport import AT_ONCE
 
 
-async def fetch_weights(manifest: Any, file: File, fetcher: Fetcher, options: Options) -> dict[str, Tensor]:
-    """The weights of a manifest that was read from this file."""
+async def fetch_weights(
+    manifest: Any, file: File, fetcher: Fetcher, options: Options, *, is_unpacked: bool
+) -> dict[str, Tensor]:
+    """The weights of a manifest that was read from this file, which may have come out of an archive."""
     groups = await off_loop(decode_manifest, manifest, source=file.source, limits=options.limits)
     sizes = await off_loop(lambda: [(group.least_bytes, group.exact_bytes) for group in groups])
     fetcher.tally.expect(sum(least for least, _ in sizes))
 
     async def fetch(job: tuple[Shard, int | None]) -> Bytes:
         shard, at_most = job
-        fetched = await fetcher.read(await _places(shard, file, options), at_most)
+        fetched = await fetcher.read(await _places(shard, file, options, is_unpacked), at_most)
         await off_loop(check_shard, shard, fetched.data, source=fetched.source)
         return fetched.data
 
@@ -42,7 +45,7 @@ async def fetch_weights(manifest: Any, file: File, fetcher: Fetcher, options: Op
     return await off_loop(decode)
 
 
-async def _places(shard: Shard, file: File, options: Options) -> list[Location]:
+async def _places(shard: Shard, file: File, options: Options, is_unpacked: bool) -> list[Location]:
     if options.weight_url is None:
         return await off_loop(file.beside, shard.path)
     address = options.weight_url(shard.path)
@@ -51,9 +54,10 @@ async def _places(shard: Shard, file: File, options: Options) -> list[Location]:
     if isinstance(address, str) and not has_scheme(address) and not os.path.isabs(address):
         return await off_loop(file.beside, address)
     location = locate(address, options.base_url)
-    if isinstance(location, Path) and isinstance(file.location, Url) and _may_steer(shard.path):
+    is_foreign = is_unpacked or isinstance(file.location, Url)
+    if isinstance(location, Path) and is_foreign and any(map(_may_steer, (shard.path, unquote(shard.path)))):
         raise FetchError(
-            f"{file.source} names {shard.name!r}, by which a remote manifest could choose any local file."
+            f"{file.source} names {shard.name!r}, by which a remote manifest or an archive could choose any local file."
         )
     return [location]
 

@@ -1,7 +1,6 @@
 """Unpacking zip and tar archives: plain files only, inside one folder, within the limits."""
 
 import gzip
-import lzma
 import os
 import stat
 import tarfile
@@ -22,7 +21,6 @@ _DAMAGE = (
     zipfile.BadZipFile,
     tarfile.TarError,
     zlib.error,
-    lzma.LZMAError,
     EOFError,
     ValueError,
     OverflowError,
@@ -35,9 +33,15 @@ def zip_sizes(path: Path, source: str) -> dict[str, int]:
     with files.opened(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return {member.filename: member.file_size for member in archive.infolist()}
+                members = archive.infolist()
         except _DAMAGE as error:
             raise _damaged(source, error) from None
+    # zipfile unpacks the other methods with no bound on the result, whatever size the entry declares.
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise FormatError(
+            f"{source} is compressed by another method than Deflate. Unpack it, or zip it again."
+        )
+    return {member.filename: member.file_size for member in members}
 
 
 def unpack(path: Path, folder: Path, *, source: str, allowance: Allowance, stop: threading.Event) -> None:

@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,7 @@ _ABANDONED_AFTER = 24 * 3600
 _DAMAGE = (
     OSError,
     zipfile.BadZipFile,
+    zlib.error,
     EOFError,
     KeyError,
     ValueError,

@@ -19,14 +19,15 @@ class Missing(FetchError):
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turns the system's errors into ours."""
+    shown = str(path).partition("?")[0]  # it may be a URL that lacks its scheme, with a token
     try:
         yield
     except UnfreezeError:
         raise
     except (FileNotFoundError, NotADirectoryError):
-        raise Missing(f"{path} does not exist.") from None
+        raise Missing(f"{shown} does not exist.") from None
     except (OSError, ValueError) as error:
-        raise FetchError(f"{path} could not be read: {getattr(error, 'strerror', None) or error}.") from None
+        raise FetchError(f"{shown} could not be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
 @contextlib.contextmanager

@@ -42,6 +42,17 @@ class Sessions:
             raise InputError("The aiohttp session that was given is closed.")
         self._owns_home = session is None
         self._home = session or aiohttp.ClientSession(trust_env=True, timeout=TIMEOUT)
+        if "timeout" not in self._options and (given := self._home.timeout).sock_read is None:
+            # aiohttp's default would wait five minutes for a host that has stalled, at each attempt.
+            self._options["timeout"] = aiohttp.ClientTimeout(
+                total=given.total,
+                connect=given.connect,
+                sock_connect=given.sock_connect,
+                sock_read=TIMEOUT.sock_read,
+            )
+        for key in ("proxy", "proxy_auth"):  # a session's own proxy is the way to other origins too
+            if (value := getattr(session, f"_default_{key}", None)) and "proxy" not in options:
+                self._options[key] = value
         self._away = aiohttp.ClientSession(
             connector=self._home.connector,
             connector_owner=False,
