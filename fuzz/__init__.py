@@ -1,0 +1,1 @@
+"""Fuzz targets, shared by the property tests in `tests/fuzz/` and by `run_atheris.py`."""

@@ -1,0 +1,281 @@
+"""Each target damages one kind of input by the choices of `rng`, uses it, and gives the `outcome`."""
+
+import gzip
+import io
+import json
+import math
+import tarfile
+import zipfile
+
+import numpy as np
+from google.protobuf import text_format
+
+from fuzz import seeds
+from fuzz.graph_mutations import mutate_graph
+from fuzz.harness import LIMITS, outcome, use_files, use_graph_def
+from fuzz.mutations import mutate_bytes, mutate_field, mutate_json, mutated_message, several
+from tests.ops.boosted_trees import ensembles
+from tests.ops.cases import parsing
+from tests.support.web_models import const_json, model_files, tiny_files
+from unfreeze import FrozenModel
+from unfreeze.formats.graph_def import decode_graph_def
+from unfreeze.formats.graph_writer import encode_graph, graph_to_json
+from unfreeze.formats.saved_model.crc import masked_crc
+from unfreeze.formats.saved_model.table import decompress_snappy, read_table
+from unfreeze.graph import NodeDefBuilder, OpRegistry
+from unfreeze.graph.protos import boosted_trees_pb2, example_pb2, saved_model_pb2
+from unfreeze.graph.registry import REGISTRY
+
+_SAVED_MODELS = ("fuzz/module", "fuzz/session")
+_INDEX = "variables/variables.index"
+
+
+def _engine(rng):
+    return rng.choice(("numpy", "numpy", "numpy", "auto"))
+
+
+def graph(rng):
+    """A readable GraphDef with wrong attributes, edges, types, shapes, control flow or functions."""
+    message = seeds.graph_def(rng)
+    mutate_graph(rng, message)
+    return use_graph_def(message, _engine(rng), strict=rng.randrange(8) == 7)
+
+
+def binary_graph_def(rng):
+    return use_files(
+        {"graph.pb": mutate_bytes(rng, seeds.graph_def(rng).SerializeToString(deterministic=True))}
+    )
+
+
+def text_graph_def(rng):
+    message = seeds.graph_def(rng)
+    mutate_field(rng, message)
+    return use_files({"graph.pbtxt": _mutated_words(rng, text_format.MessageToString(message)).encode()})
+
+
+def _mutated_words(rng, text):
+    words = text.split(" ")
+    for _ in several(rng):
+        odd = (
+            "{",
+            "}",
+            "[",
+            "]",
+            "'",
+            "1e999",
+            "-1",
+            "9" * 30,
+            "nan",
+            "\\",
+            "*",
+            ",",
+            "=",
+            ">=",
+            "x { " * 500,
+        )
+        words[rng.randrange(len(words))] = rng.choice(rng.choice((words, odd, [""])))
+    return " ".join(words)
+
+
+def model_json(rng):
+    """The graph, the signature, the metadata and the initializer of a TensorFlow.js graph model."""
+    weights = {}
+    source = decode_graph_def(seeds.graph_def(rng), source="seed", limits=LIMITS, strict=False)
+    feeds = {node.name: node.attrs[seeds.EXAMPLE].read() for node in source if seeds.EXAMPLE in node.attrs}
+    topology = graph_to_json(seeds.with_examples(encode_graph(source, weights=weights), feeds))
+    entries, shard = _manifest_of(weights)
+    ends = {"inputs": "Placeholder", "outputs": "Identity"}
+    tensor = {"dtype": "DT_FLOAT", "tensorShape": {"dim": [{"size": "-1"}]}}
+    extras = {
+        "signature": {
+            side: {node.name: {"name": f"{node.name}:0", **tensor} for node in source if node.op == op}
+            for side, op in ends.items()
+        },
+        "userDefinedMetadata": {"labels": ["a", "b"]},
+        "modelInitializer": {"node": [{"name": "table", "op": "HashTableV2", "attr": _TABLE_TYPES}]},
+        "initializerSignature": {"outputs": {"table": {"name": "table:0", "resourceId": 1}}},
+    }
+    document = json.loads(json.dumps({"modelTopology": topology, "extras": extras}))
+    mutate_json(rng, document[rng.choice(("modelTopology", "modelTopology", "extras"))])
+    document |= document.pop("extras") | {"weightsManifest": [{"paths": ["w"], "weights": entries}]}
+    return use_files(model_files(document, {"w": shard}), _engine(rng))
+
+
+_TABLE_TYPES = {"key_dtype": {"type": "DT_STRING"}, "value_dtype": {"type": "DT_INT32"}}
+
+
+def _manifest_of(weights):
+    entries, shard = [], b""
+    for name, tensor in weights.items():
+        array = tensor.read()
+        dtype = {"O": "string", "b": "bool", "i": "int32", "u": "int32", "c": "complex64"}.get(
+            array.dtype.kind, "float32"
+        )
+        entries.append({"name": name, "shape": list(array.shape), "dtype": dtype})
+        if dtype == "string":
+            shard += b"".join(len(item).to_bytes(4, "little") + item for item in array.flat)
+        else:
+            with np.errstate(all="ignore"):
+                shard += array.astype(dtype).tobytes()
+    return entries, shard
+
+
+def manifest(rng):
+    """Weights of every kind, and their shards."""
+    affine = {"scale": 0.5, "min": -1.0}
+    kinds = [
+        ("DT_FLOAT", "float32", None, bytes(8)),
+        ("DT_INT64", "int32", {"dtype": "uint16", **affine}, b"\1\0\2\0"),
+        ("DT_FLOAT", "float32", {"dtype": "uint8", **affine}, b"\0\xff"),
+        ("DT_FLOAT", "float32", {"dtype": "float16"}, bytes(4)),
+        ("DT_STRING", "string", None, b"\1\0\0\0a\2\0\0\0bc"),
+        ("DT_BOOL", "bool", None, b"\0\1"),
+        ("DT_COMPLEX64", "complex64", None, bytes(16)),
+    ]
+    nodes = [const_json(f"w{i}", kind[0], (2,)) for i, kind in enumerate(kinds)]
+    entries = [
+        {"name": f"w{i}", "shape": [2], "dtype": k[1], "quantization": k[2]} for i, k in enumerate(kinds)
+    ]
+    data = b"".join(kind[3] for kind in kinds)
+    groups = [{"paths": ["shard1of2", "shard2of2"], "shards": [{"size": 9}, {}], "weights": entries}]
+    if rng.randrange(4):
+        mutate_json(rng, groups)
+    else:
+        data = mutate_bytes(rng, data)
+    document = {"modelTopology": {"node": nodes}, "weightsManifest": groups}
+    return use_files(model_files(document, {"shard1of2": data[:9], "shard2of2": data[9:]}))
+
+
+def layers(rng):
+    """The topology, the layers' settings and the weights' shapes of a layers model."""
+    document = json.loads(rng.choice(seeds.layers_models()))
+    config = document["modelTopology"]["config"]
+    size = sum(4 * math.prod(weight["shape"]) for weight in document["weightsManifest"][0]["weights"])
+    layer = rng.choice(config["layers"])
+    mutate_json(rng, rng.choice((layer["config"], layer["config"], layer, config, document)))
+    return use_files(model_files(document, {"w": bytes(size)}), _engine(rng))
+
+
+def archive(rng):
+    """The containers around a model: zip, tar and gzip."""
+    buffer, files, kind = io.BytesIO(), tiny_files(size=4), rng.randrange(3)
+    if kind == 0:
+        with zipfile.ZipFile(buffer, "w", rng.choice((zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED))) as packed:
+            for name, data in files.items():
+                packed.writestr(zipfile.ZipInfo(name), data, packed.compression)
+    else:
+        with tarfile.open(fileobj=buffer, mode="w") as packed:
+            for name, data in files.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(data)
+                packed.addfile(member, io.BytesIO(data))
+    data = gzip.compress(buffer.getvalue(), mtime=0) if kind == 2 else buffer.getvalue()
+    return use_files({"model.pb": mutate_bytes(rng, data)})
+
+
+def saved_model(rng):
+    files = seeds.files_of(rng.choice(_SAVED_MODELS))
+    message = saved_model_pb2.SavedModel.FromString(files["saved_model.pb"])
+    meta = message.meta_graphs[0]
+    if rng.randrange(2):
+        mutate_graph(rng, meta.graph_def)
+    else:
+        for _ in several(rng):
+            mutate_field(
+                rng,
+                rng.choice(
+                    [message, meta.saver_def, *map(meta.signature_def.get, sorted(meta.signature_def))]
+                ),
+            )
+    return use_files(files | {"saved_model.pb": message.SerializeToString()}, _engine(rng))
+
+
+def checkpoint(rng):
+    """The index's entries and blocks, under right checksums; or the bytes of either file."""
+    files = seeds.files_of(rng.choice(_SAVED_MODELS))
+    table = read_table(files[_INDEX], LIMITS)
+    match rng.randrange(5):
+        case 0 | 1:
+            key = rng.choice(sorted(table))
+            kind = saved_model_pb2.BundleEntryProto if key else saved_model_pb2.BundleHeaderProto
+            files[_INDEX] = _index_of(_block_of(table | {key: mutated_message(rng, kind, table[key])}))
+        case 2:
+            files[_INDEX] = _index_of(mutate_bytes(rng, _block_of(table)))
+        case 3:
+            block = _block_of(table)
+            literal = _varints(len(block)) + b"\xf4" + (len(block) - 1).to_bytes(2, "little") + block
+            assert decompress_snappy(literal) == block
+            files[_INDEX] = _index_of(mutate_bytes(rng, literal[:5]) + literal[5:], compression=1)
+        case 4:
+            name = rng.choice([name for name in files if name.startswith("variables/")])
+            files[name] = mutate_bytes(rng, files[name])
+    return use_files(files)
+
+
+def _varints(*numbers):
+    return b"".join(bytes([n]) if n < 128 else bytes([n % 128 + 128]) + _varints(n // 128) for n in numbers)
+
+
+def _block_of(table):
+    entries = (_varints(0, len(key), len(value)) + key + value for key, value in sorted(table.items()))
+    return b"".join(entries) + bytes(4) + (1).to_bytes(4, "little")
+
+
+def _index_of(block, compression=0):
+    def sealed(data, kind):
+        return data + bytes([kind]) + masked_crc(data, bytes([kind])).to_bytes(4, "little")
+
+    first, index = sealed(block, compression), _block_of({b"\xff": _varints(0, len(block))})
+    footer = _varints(0, 0, len(first), len(index)).ljust(40, b"\0") + bytes.fromhex("57fb808b247547db")
+    return first + sealed(index, 0) + footer
+
+
+def op_spec(rng):
+    op = REGISTRY.declared(rng.choice(list(REGISTRY)))
+    tensor = "t: tensor = { dtype: DT_INT32 tensor_shape { dim { size: 1 } } int_val: 5 }"
+    parts = {"inputs": list(op.inputs), "outputs": list(op.outputs), "attrs": [*op.attrs, tensor]}
+    texts = rng.choice([texts for texts in parts.values() if texts])
+    at = rng.randrange(len(texts))
+    if rng.randrange(2):
+        texts[at] = _mutated_words(rng, texts[at])
+    else:
+        texts[at] = mutate_bytes(rng, texts[at].encode()).decode("latin-1")
+
+    def work():
+        registry = OpRegistry()
+        spec = registry.register("Fuzzed", **parts)
+        if not spec.inputs:
+            NodeDefBuilder("node", "Fuzzed", registry).finalize()
+
+    return outcome(work)
+
+
+def tree_ensemble(rng):
+    data = mutated_message(rng, boosted_trees_pb2.TreeEnsemble, ensembles.MIXED)
+    draft, engine = ensembles.ensemble_draft(rng.choice((1, 1, 2))), _engine(rng)
+
+    def work():
+        with FrozenModel.from_graph(draft.graph(), engine=engine, threads=1, limits=LIMITS) as model:
+            model.run({"serialized": data}, [], targets="create")
+            model.run(ensembles.BUCKETS, "logits")
+
+    return outcome(work)
+
+
+def example(rng):
+    batch = parsing.BATCH.copy()
+    at = rng.randrange(len(batch))
+    batch[at] = mutated_message(rng, example_pb2.Example, batch[at])
+    dense = rng.choice((parsing.DENSE, parsing.PADDED))
+    case = parsing.second(batch, {"scores": "float32"}, dense, {"unused": "int64"})
+    source = case.graph()
+    return outcome(lambda: FrozenModel.from_graph(source, engine="numpy", limits=LIMITS).run(case.feeds))
+
+
+TARGETS = {
+    target.__name__: target
+    for target in (
+        *(graph, binary_graph_def, text_graph_def, model_json, manifest, layers, archive),
+        *(saved_model, checkpoint, op_spec, tree_ensemble, example),
+    )
+}
