@@ -15,6 +15,7 @@ from unfreeze.graph.draft import Draft
 from unfreeze.graph.dtypes import FLOATING, DType
 from unfreeze.graph.shapes import Shape, is_compatible, show
 
+WAY_OUT = ". unfreeze never runs a model's code; build the layer out of ops with unfreeze.register_layer"
 HALF_POLICIES = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
 _NO_EFFECT = ("name", "trainable", "batch_input_shape", "input_dtype", "dynamic", "seed", "rng_type")
 
@@ -40,6 +41,7 @@ class Call:
         self.config = Config(layer.config)
         self.config.ignore(*_NO_EFFECT)
         self.arguments = Config(kwargs)
+        self.writer = site.writer
         self.dialect = site.writer.dialect
         self._owner = layer
         self._parts: tuple[Part, ...] = ()
@@ -149,6 +151,3 @@ class Call:
                 raise NotImplementedError(f"its {kind} {listed(unread)} is not implemented")
         for inner in self._inner:
             inner.check_all_read()
-
-
-WAY_OUT = ". unfreeze never runs a model's code; build the layer out of ops with unfreeze.register_layer"

@@ -57,4 +57,4 @@ def _build(custom: CustomLayer, call: Call) -> list[Symbol]:
     outputs = list(flatten(custom.function(_LayerCall(call), *flatten(call.args))))
     if not outputs or not all(isinstance(output, Symbol) for output in outputs):
         raise ValueError("the function given to register_layer must return tensors")
-    return outputs
+    return [output.masked(None) for output in outputs]

@@ -1,5 +1,6 @@
 """Who wrote a model. The writers spell layers differently, and a few layers compute differently too."""
 
+import math
 import re
 from dataclasses import dataclass
 from enum import Enum
@@ -18,6 +19,41 @@ class Writer:
     dialect: Dialect
     has_half_pixel_centers: bool
     """Whether its bilinear upsampling is that of TensorFlow 2."""
+    release: float = -1
+    """The minor version of Keras 3, whose rules for masks have changed several times."""
+
+    @property
+    def merges_masks_with_or(self) -> bool:
+        return self.release >= 4
+
+    @property
+    def fuses_attention(self) -> bool:
+        return self.release >= 7
+
+    @property
+    def attention_removes_masks(self) -> bool:
+        return self.release >= 8
+
+    @property
+    def softmax_zeroes_masked(self) -> bool:
+        return self.release >= 10
+
+    @property
+    def softmax_replaces_masked(self) -> bool:
+        return self.release >= 13
+
+    @property
+    def attention_replaces_masked(self) -> bool:
+        return self.release >= 15
+
+    @property
+    def attention_zeroes_masked(self) -> bool:
+        return self.release >= 16
+
+    @property
+    def steps_keep_masks(self) -> bool:
+        """Whether a mask passes through recurrent layers and TimeDistributed."""
+        return self.release < 16
 
 
 def writer_of(keras_version: object, topology: object) -> Writer:
@@ -26,6 +62,8 @@ def writer_of(keras_version: object, topology: object) -> Writer:
         raise UnsupportedOpError(f"it was saved by Keras {version}. Load and save it with Keras 2 or 3.")
     if version.startswith("2."):
         return Writer(Dialect.KERAS_2, not re.fullmatch(r"2\.[0-3]\.\d+", version))
-    if version.startswith("3.") or (not version.startswith("tfjs") and "'batch_shape'" in repr(topology)):
-        return Writer(Dialect.KERAS_3, True)
+    if found := re.match(r"3\.(\d+)", version):
+        return Writer(Dialect.KERAS_3, True, float(found[1]))
+    if not version.startswith("tfjs") and "'batch_shape'" in repr(topology):
+        return Writer(Dialect.KERAS_3, True, math.inf)
     return Writer(Dialect.TFJS, False)

@@ -108,9 +108,10 @@ class PositionalWeights(Weights):
         owners = defaultdict(list)
         for layer, folder in self._folders(model, ()):
             owners[folder].append(layer)
+        deepest = max(map(len, owners), default=0)
         for name, tensor in tensors.items():
             pieces = tuple(map(_plain, re.split(r"[/\\]", name)))
-            depth = next((n for n in range(len(pieces)) if pieces[:n] in owners), None)
+            depth = next((n for n in range(min(len(pieces), deepest + 1)) if pieces[:n] in owners), None)
             weight = Owned(name, pieces[depth:], tensor)
             for layer in [] if depth is None else owners[pieces[:depth]]:
                 self._held[layer].append(weight)

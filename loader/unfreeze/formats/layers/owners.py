@@ -17,6 +17,9 @@ from unfreeze.graph.tensor import Tensor
 Holds: TypeAlias = Callable[[Layer], bool]
 """Whether a layer can have weights."""
 
+_DEEPEST = 64
+"""How many pieces of a name are searched for a layer's."""
+
 
 @dataclass(frozen=True, eq=False)
 class Owned:
@@ -120,6 +123,3 @@ class _Index:
                 if scores:
                     readings.append((min(scores.values()), -stop, folder))
         return min(readings)[2] if readings else None
-
-
-_DEEPEST = 64

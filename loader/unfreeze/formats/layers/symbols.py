@@ -19,6 +19,8 @@ from unfreeze.graph.traversal import ancestors
 Size: TypeAlias = "int | Symbol"
 """Known now, or an int32 scalar."""
 
+_MOST_PARTS = 1 << 16
+
 
 def emit(draft: Draft, op: str, *inputs: Any, **attrs: Any) -> list[Symbol]:
     """Add an op. Raises ValueError at once if its inputs cannot be right."""
@@ -103,7 +105,8 @@ class Symbol:
         """A constant made from this one when it is read."""
         source = self.tensor
         tensor = Tensor(source.dtype, shape, lambda: np.ascontiguousarray(function(source.read())))
-        return constant(self.draft, tensor)
+        name = self.draft.unique(self.ref.node.rpartition("/")[2])
+        return Symbol(self.draft, self.draft.const(tensor, name=name))
 
     def op(self, op: str, *others: Any, **attrs: Any) -> Symbol:
         """An op that takes this as its first input."""
@@ -197,6 +200,8 @@ class Symbol:
         return self.transpose(order)
 
     def split(self, count: int, axis: int = -1) -> list[Symbol]:
+        if count > _MOST_PARTS:
+            raise ValueError(f"a tensor cannot be split into {count} parts")
         return emit(self.draft, "Split", normal_axis(axis, self.rank), self, num_split=count)
 
     def matmul(self, other: Symbol, *, transposed: bool = False) -> Symbol:

@@ -43,6 +43,7 @@ class Layer:
     is_operation: bool = False
     """A function of `keras.ops`, whose class may have the name of a layer."""
     is_shared: bool = False
+    """Keras has met it before, in another model, and has marked it or its initializers."""
     calls: list[Invocation] = field(default_factory=list)
     children: list[Layer] = field(default_factory=list)
     """The layers of a model, or the one that a TimeDistributed wraps."""
@@ -78,17 +79,21 @@ def parse_layer(entry: Any, dialect: Dialect) -> Layer:
     if not isinstance(config, dict):
         raise ValueError(f"a layer of class {class_name!r} has no 'config'")
     module = entry.get("module")
+    initializers = [value for key, value in config.items() if key.endswith("_initializer")]
     layer = Layer(
         "Functional" if class_name == "Model" else class_name,
         str(entry.get("name") or config.get("name") or class_name.lower()),
         config,
         is_foreign=not is_of_keras(module) and bool(module or entry.get("registered_name")),
-        is_shared="shared_object_id" in entry,
+        is_shared=any(
+            isinstance(part, dict) and "shared_object_id" in part for part in (entry, *initializers)
+        ),
         calls=[_invocation(node) for node in _list(entry, "inbound_nodes")],
     )
     if dialect is Dialect.KERAS_3 and class_name != "InputLayer" and not layer.is_model:
-        # An .h5 file names no modules, but only layers have 'trainable'.
-        layer.is_operation = "trainable" not in config and not str(module).startswith("keras.layers")
+        # An .h5 file names no modules, but only layers have 'trainable' or, like a spatial dropout, 'rate'.
+        is_layer = config.keys() & {"trainable", "rate"} or str(module).startswith("keras.layers")
+        layer.is_operation = not is_layer
     if layer.is_model:
         layer.children = [parse_layer(child, dialect) for child in _list(config, "layers")]
     elif class_name == "TimeDistributed":

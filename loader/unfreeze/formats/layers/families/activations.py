@@ -188,8 +188,12 @@ def masked_softmax(x: Symbol, axes: Sequence[int], mask: Symbol | None, *, repla
 @layer("Softmax", keeps_mask=True)
 def softmax_layer(call: Call) -> Symbol:
     x = call.floats()
-    mask, replaces = call.mask_of(x), call.config.flag("robust_masking", call.is_keras_3)
+    mask, replaces = call.mask_of(x), call.config.flag("robust_masking", call.writer.softmax_replaces_masked)
     if mask is not None and replaces and mask.dtype is not DType.bool_:
         mask = mask.cast(x.dtype).op("Greater", 0.5)
-    y = masked_softmax(x, call.config.axes("axis", x.rank), mask, replaces=replaces)
-    return mask.where(y, 0) if mask is not None and call.is_keras_3 else y
+    y = masked_softmax(
+        x, call.config.axes("axis", x.rank, 1 if call.is_tfjs else -1), mask, replaces=replaces
+    )
+    if mask is None or not call.writer.softmax_zeroes_masked:
+        return y
+    return mask.where(y, 0) if replaces else y * mask.cast(y.dtype)

@@ -52,11 +52,12 @@ def _operands(call: Call) -> list[Symbol]:
     return [x.cast(call.dtype) for x in (query, value, key or value)]
 
 
-def _head_mask(call: Call, query: Symbol, value: Symbol, key: Symbol) -> Symbol | None:
-    call.arguments.ignore("query_mask")  # Keras takes the query's own in any case
+def _head_mask(
+    call: Call, query: Symbol, value: Symbol, key: Symbol, query_mask: Symbol | None
+) -> Symbol | None:
     value_mask = call.tensor_argument("value_mask") or value.mask
     key_mask = call.tensor_argument("key_mask") or key.mask
-    masks = [query.mask and query.mask.expand(-1), *(m and m.expand(-2) for m in (value_mask, key_mask))]
+    masks = [query_mask and query_mask.expand(-1), *(m and m.expand(-2) for m in (value_mask, key_mask))]
     if call.config.get("sliding_window") is not None:
         masks.append(_offsets(query, value, 1).op("Abs").op("Less", call.config.integer("sliding_window")))
     return _all_of([*masks, _causal(call, query, value, 1), call.tensor_argument("attention_mask")])
@@ -71,8 +72,10 @@ def multi_head_attention(call: Call) -> list[Symbol]:
     axes = config.axes("attention_axes", query.rank, list(range(1, query.rank - 1)))
     if not axes or axes != sorted(axes) or axes[0] == 0 or axes[-1] == query.rank - 1:
         raise NotImplementedError(f"attention_axes={axes} is not implemented")
-    mask, query_mask = _head_mask(call, query, value, key), query.mask
-    if call.is_keras_3:  # which takes the masks off its inputs, for every layer that runs later too
+    given, query_mask = call.tensor_argument("query_mask"), query.mask
+    is_heeded = given is not None and call.is_keras_3 and not call.writer.attention_removes_masks
+    mask = _head_mask(call, query, value, key, given if is_heeded else query_mask)
+    if call.writer.attention_removes_masks:  # for every layer that runs later too
         query.masking.mask = value.masking.mask = key.masking.mask = None
     y, scores = _attend(
         call,
@@ -87,6 +90,16 @@ def multi_head_attention(call: Call) -> list[Symbol]:
     shape = config.integers("output_shape", None, query.shape[-1])
     y = _project(call, y, "output", 2, tuple(shape)).masked(query_mask)
     return [y, scores] if call.arguments.flag("return_attention_scores") else [y]
+
+
+def _normalized(call: Call, scores: Symbol, axes: range, mask: Symbol | None) -> Symbol:
+    """Where a row is wholly masked, Keras's fused kernel averages the values and its plain one may give zero."""
+    is_plain = call.config.number("dropout", 0) > 0 or call.arguments.flag("return_attention_scores")
+    is_fused = call.writer.fuses_attention and scores.rank == 4 and not is_plain
+    replaces = call.config.flag("softmax_robust_masking", is_fused or call.writer.softmax_replaces_masked)
+    scores = masked_softmax(scores, axes, mask, replaces=replaces)
+    is_zeroed = call.writer.softmax_zeroes_masked and not is_fused
+    return mask.where(scores, 0) if mask is not None and is_zeroed else scores
 
 
 def _attend(
@@ -104,14 +117,7 @@ def _attend(
         scores = scores.reshape(sizes)
     while mask is not None and mask.rank < scores.rank:
         mask = mask.expand(max(mask.rank - 2 * count, 0))
-    replaces = call.config.flag("softmax_robust_masking", call.is_keras_3)
-    scores = masked_softmax(scores, range(last, scores.rank), mask, replaces=replaces)
-    # Where a row is wholly masked, Keras 3's fused kernel averages the values and its plain one gives zero.
-    is_plain = (
-        call.config.number("dropout", 0) > 0 or call.arguments.flag("return_attention_scores") or last != 3
-    )
-    if call.is_keras_3 and is_plain and mask is not None:
-        scores = mask.where(scores, 0)
+    scores = _normalized(call, scores, range(last, scores.rank), mask)
     y = scores.merge_axes(last, scores.rank).merge_axes(start, last).matmul(flat[1])
     if count > 1:
         y = y.reshape([*query.sizes()[:-1], value.shape[-1]])
@@ -139,8 +145,10 @@ def attention(call: Call) -> list[Symbol]:
     given = call.arguments.get("mask")
     query_mask, value_mask, *_ = [query.mask, value.mask] if given is None else flatten(given)
     mask = _all_of([value_mask and value_mask.expand(-2), _causal(call, query, value, -2)])
-    scores = masked_softmax(_scores(call, query, key), [-1], mask, replaces=call.is_keras_3)
-    if call.is_keras_3 and mask is not None:
+    scores = masked_softmax(
+        _scores(call, query, key), [-1], mask, replaces=call.writer.attention_replaces_masked
+    )
+    if call.writer.attention_zeroes_masked and mask is not None:
         scores = mask.where(scores, 0)
     y = scores.matmul(value)
     if query_mask is not None:

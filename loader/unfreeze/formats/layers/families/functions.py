@@ -181,7 +181,7 @@ def tf_split(x: Symbol, indices_or_sections: Any, axis: int = 0) -> list[Symbol]
 def split(x: Symbol, indices_or_sections: Any, axis: int = 0) -> list[Symbol]:
     if not isinstance(indices_or_sections, list):
         return x.split(indices_or_sections, axis)
-    before = [{}] * normal_axis(axis, x.rank)
+    before: list[dict[str, int]] = [{}] * normal_axis(axis, x.rank)
     bounds = itertools.pairwise([None, *indices_or_sections, None])
     return [get_item(x, [*before, {"start": start, "stop": stop}]) for start, stop in bounds]
 

@@ -22,7 +22,7 @@ def up_sampling(call: Call) -> Symbol:
     x, (down, across) = call.channels_last(call.input(4)), call.config.integers("size", 2, 2)
     method = call.config.choice("interpolation", "nearest", "bilinear")
     # For whole factors, centres make the choice of the nearest pixel safe from rounding.
-    is_centred = method == "nearest" or call.site.writer.has_half_pixel_centers
+    is_centred = method == "nearest" or call.writer.has_half_pixel_centers
     x = x if method == "nearest" else x.cast(call.dtype)
     y = _resize(x, [x.size(1) * down, x.size(2) * across], method, half_pixel_centers=is_centred)
     return call.channels_back(y)

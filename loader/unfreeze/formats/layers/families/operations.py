@@ -21,7 +21,7 @@ _SPELLINGS = {
     "concatenate": ("concat",),
     "divide": ("true_divide", "truediv", "realdiv"),
     "equal": ("eq",),
-    "floor_divide": ("floordiv",),
+    "floor_divide": ("floordiv", "floor_div"),
     "get_item": ("getitem",),
     "identity": ("convert_to_tensor", "stop_gradient"),
     "max": ("amax", "reduce_max"),
@@ -69,7 +69,8 @@ def operation_kind(class_name: str) -> Kind | None:
 def tensorflow_function(call: Call) -> Any:
     path = str(call.config.get("function"))
     found = re.fullmatch(
-        r"(?:compat\.v1\.(?=transpose|shape|squeeze)|math\.|nn\.|linalg\.|__operators__\.)?(\w+)", path
+        r"(?:compat\.v1\.(?=floor_div|pad|shape|squeeze|transpose)|math\.|nn\.|linalg\.|__operators__\.)?(\w+)",
+        path,
     )
     name = _NAMES.get(found[1], found[1]) if found else ""
     function = FUNCTIONS.get(f"tf_{name}") or FUNCTIONS.get(name)

@@ -20,6 +20,8 @@ class _Given(NamedTuple):
     x: Symbol
     mask: Symbol | None
     states: list[Symbol]
+    passed_on: Symbol | None
+    """The mask of the output, if that is a sequence."""
 
 
 def _given(call: Call) -> _Given:
@@ -30,9 +32,12 @@ def _given(call: Call) -> _Given:
     if not all(isinstance(state, Symbol) for state in states):
         raise NotImplementedError("its initial state is not made of tensors of the model")
     mask = call.mask_of(x)
+    passed_on = mask if call.writer.steps_keep_masks else None
+    if states and call.is_keras_3 and call.tensor_argument("mask") is None:
+        mask = None  # Keras 3 looks for an input's mask only in a call with one tensor
     if mask is not None and mask.rank != 2:
         raise ValueError(f"its mask must have rank 2, but has shape {show(mask.shape)}")
-    return _Given(x.cast(call.dtype), mask, [state.cast(call.dtype) for state in states])
+    return _Given(x.cast(call.dtype), mask, [state.cast(call.dtype) for state in states], passed_on)
 
 
 @layer(*_RANKS, has_weights=True)
@@ -43,6 +48,8 @@ def recurrent(call: Call) -> list[Symbol]:
 def _cell(call: Call, inputs: int) -> Cell:
     if call.layer.class_name == "RNN":
         inner = call.inner(call.config.get("cell"), Part("cell"))
+        if call.is_tfjs:  # which copies the cell's options into the layer's
+            call.config.ignore(*inner.config.values)
         return cell_of(inner, inner.layer.class_name, inputs)
     call.enter(Part("cell"))
     call.config.ignore("cell")  # which repeats the layer's own options
@@ -51,7 +58,7 @@ def _cell(call: Call, inputs: int) -> Cell:
 
 def _run(call: Call, given: _Given, *, zeroes: bool, reverses: bool = False) -> list[Symbol]:
     """`zeroes` makes the output of a masked step zero. `reverses` turns `go_backwards` round."""
-    (x, mask, states), config = given, call.config
+    (x, mask, states, passed_on), config = given, call.config
     if config.flag("stateful"):
         raise NotImplementedError(
             "stateful=True is not implemented. Give the layer return_state=True and an initial_state, "
@@ -75,7 +82,7 @@ def _run(call: Call, given: _Given, *, zeroes: bool, reverses: bool = False) -> 
     y, *states = _loop(call, cell, sequences, _initial(cell, sequences[0], states), zeroes)
     if is_first:
         y, states = y.move_axis(-1, y.rank - x.rank + 2), [state.move_axis(-1, 1) for state in states]
-    y = y.masked(mask if config.flag("return_sequences") else None)
+    y = y.masked(passed_on if config.flag("return_sequences") else None)
     return [y, *states] if config.flag("return_state") else [y]
 
 

@@ -21,4 +21,4 @@ def time_distributed(call: Call) -> Symbol:
     (y,) = outputs
     if not call.is_keras_3 and not call.is_tfjs:
         mask = by_step(y.mask) if y.mask else mask and mask.reduce("Any", range(2, mask.rank))
-    return by_step(y).masked(mask)
+    return by_step(y).masked(mask if call.writer.steps_keep_masks else None)
