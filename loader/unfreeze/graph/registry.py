@@ -37,7 +37,7 @@ class Op:
     stateful: bool = False
     """Random, or touches a resource or a file, or matters for its effect: never folded or merged."""
     writes: bool = False
-    """Changes the model's resource that is its first input. Implies `stateful`."""
+    """Changes the model's resources that are its first inputs. Implies `stateful`."""
     dynamic: bool = False
     """Makes `predict` and `execute` raise `AsyncRequiredError`."""
     moves: Sequence[str] = ()
@@ -143,7 +143,8 @@ def register_op(
     """
 
     def declare(kernel: F) -> F:
-        declared = Op(name, inputs, outputs, attrs, kernel, shape, stateful)
+        # Its state is out of sight, so it counts as a write: its order is kept, and calls take turns.
+        declared = Op(name, inputs, outputs, attrs, kernel, shape, stateful, writes=stateful)
         _ = declared.spec  # a bad spec is reported here, not when a model first uses it
         REGISTRY.add(declared)
         return kernel

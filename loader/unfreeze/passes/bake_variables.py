@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from unfreeze.graph.context import Resource, Resources, resource_key
 from unfreeze.graph.draft import Draft
+from unfreeze.graph.dtypes import DType
 from unfreeze.graph.ir import Graph, Node, Ref, const_node
+from unfreeze.graph.registry import REGISTRY
 from unfreeze.graph.traversal import all_nodes, ancestors
 from unfreeze.ops.variables import HANDLE_OPS, Variable
 from unfreeze.passes.effects import is_handle, writes_state
@@ -16,12 +18,18 @@ from unfreeze.passes.rewriting import rewrite, stand_in
 def written_keys(graph: Graph) -> set[str]:
     """The resources that the graph may write: each whose handle could reach a node that writes."""
     writers = [node for node in graph if writes_state(node)]
-    roots = [
-        ref.node for node in writers for ref in (node.inputs if any(node.functions) else node.inputs[:1])
-    ]
+    roots = [ref.node for node in writers for ref in _handles_of(node)]
     nodes = [graph.nodes[name] for name in ancestors(graph, roots)] + writers
     nodes += [inner for node in nodes for function in node.functions for inner in all_nodes(function)]
     return {resource_key(node.name, node.attrs) for node in nodes if is_handle(node)}
+
+
+def _handles_of(writer: Node) -> tuple[Ref, ...]:
+    """An op's handles come first among its inputs; a function's may be anywhere."""
+    if any(writer.functions):
+        return writer.inputs
+    inputs = REGISTRY.lookup(writer.op).inputs
+    return writer.inputs[: max(sum(arg.is_ref or arg.dtype is DType.resource for arg in inputs), 1)]
 
 
 class VariableBaker:

@@ -42,6 +42,7 @@ def is_handle(node: Node) -> bool:
 
 def renamed(node: Node, name: str) -> Node:
     """The node under another name. A handle that went by its node's name keeps its resource."""
-    if is_handle(node) and not node.attrs.get("shared_name"):
+    op = REGISTRY.get(node.op)
+    if op is not None and "shared_name" in op.spec.attrs and not node.attrs.get("shared_name"):
         node = node.with_attrs(shared_name=node.name)
     return replace(node, name=name)

@@ -1,19 +1,29 @@
-"""Put a `_ReadRef` wherever a reference variable is used as a plain value."""
+"""Put a `_ReadRef` wherever a reference variable is used as a plain value.
 
+TensorFlow writes such a variable in place, and an Identity, Enter or Switch hands on its buffer. So a node
+that runs after a write sees the new value, even through a `v/read` that ran before it.
+"""
+
+from collections import defaultdict
 from dataclasses import replace
 
+from unfreeze.graph.context import resource_key
 from unfreeze.graph.inference import infer
 from unfreeze.graph.ir import Graph, Node, Ref
-from unfreeze.graph.traversal import MERGES
+from unfreeze.graph.traversal import MERGES, ordered
 from unfreeze.ops.variables import HANDLE_OPS
+from unfreeze.passes.bake_variables import written_keys
+from unfreeze.passes.effects import writes_state
+from unfreeze.passes.prune import prune
 from unfreeze.passes.rewiring import Names
 
-_SOURCES = (HANDLE_OPS - {"VarHandleOp"}) | {"RefIdentity"}
+_VARIABLES = HANDLE_OPS - {"VarHandleOp"}
 
 
 def read_references(graph: Graph) -> Graph:
-    if not any(node.op in _SOURCES for node in graph):
+    if not any(node.op in _VARIABLES or node.op == "RefIdentity" for node in graph):
         return graph
+    graph = _share_buffers(graph)
     bound = infer(graph).bound
     references = {
         Ref(name, port)
@@ -45,3 +55,48 @@ def read_references(graph: Graph) -> Graph:
         nodes.append(node)
     outputs = [read(ref, []) if ref in references else ref for ref in graph.outputs]
     return graph.replace(nodes, outputs=outputs)
+
+
+def _share_buffers(graph: Graph) -> Graph:
+    """Give each node that comes after a write the variable itself, in place of an earlier look at it."""
+    written = written_keys(graph)
+    if not written:
+        return graph
+    late, names = _after_writes(graph), Names(graph.nodes)
+    twins: dict[str, str] = {}  # for a node that hands on a buffer, one that hands on the reference
+    nodes: list[Node] = []
+
+    def shared(ref: Ref) -> Ref:
+        return Ref(twins.get(ref.node, ref.node), ref.port)
+
+    for node in ordered(graph):
+        if node.op in _VARIABLES and resource_key(node.name, node.attrs) in written:
+            twins[node.name] = node.name
+        elif _hands_on(node) and node.inputs[0].node in twins:
+            twins[node.name] = names.fresh(f"{node.name}/ref")
+            op, inputs = "Ref" + node.op.removeprefix("Ref"), (shared(node.inputs[0]), *node.inputs[1:])
+            nodes.append(replace(node, name=twins[node.name], op=op, inputs=inputs))
+    for node in graph:
+        is_late = node.name in late and node.op not in MERGES
+        nodes.append(replace(node, inputs=tuple(map(shared, node.inputs))) if is_late else node)
+    return prune(graph.replace(nodes, outputs=map(shared, graph.outputs)))
+
+
+def _hands_on(node: Node) -> bool:
+    kind = node.op.removeprefix("Ref")
+    is_plain = kind in ("Identity", "Switch") or (kind == "Enter" and node.attrs.get("is_constant"))
+    return bool(is_plain and node.inputs)
+
+
+def _after_writes(graph: Graph) -> set[str]:
+    waiting: defaultdict[str, list[str]] = defaultdict(list)
+    for node in graph:
+        for name in node.sources:
+            waiting[name].append(node.name)
+    pending = [node.name for node in graph if writes_state(node)]
+    found: set[str] = set()
+    while pending:
+        fresh = set(waiting[pending.pop()]) - found
+        found |= fresh
+        pending += fresh
+    return found
