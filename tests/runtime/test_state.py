@@ -1,13 +1,16 @@
 """Variables keep their values between calls, as in TensorFlow."""
 
 import asyncio
+import itertools
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests.support.graphs import imported, tensorflow_1
-from unfreeze import ExecutionError
+from unfreeze import ExecutionError, FrozenModel, register_op
+from unfreeze.graph.ir import Node
+from unfreeze.graph.registry import REGISTRY
 
 v1 = tf.compat.v1
 
@@ -85,3 +88,55 @@ async def test_calls_that_write_take_turns_and_keep_no_hold_on_the_input(engine)
     await asyncio.gather(*(model.run_async(given, [], targets=step.op.name) for _ in range(50)))
     model.run({}, read.name)[read.name][0] = -1
     assert model.run({}, read.name)[read.name].tolist() == [150]
+
+
+def after_a_write(v):
+    with tf.control_dependencies([v1.assign_add(v, 1.0)]):
+        return v * 2
+
+
+def in_a_branch(v):
+    return tf.cond(v > 0, lambda: after_a_write(v), lambda: -v)
+
+
+def in_a_loop(v):
+    def body(i, total):
+        with tf.control_dependencies([v1.assign_add(v, tf.minimum(total, 1.0))]):
+            return i + 1, total + v
+
+    return tf.while_loop(lambda i, _: i < 3, body, [0, 1.0], parallel_iterations=1)[1]
+
+
+@pytest.mark.parametrize("build", [after_a_write, in_a_branch, in_a_loop])
+def test_a_reference_variable_is_written_in_place(build, engine):
+    """`v * 2` reads `v/read`, a node that does not wait for the write, and yet sees it."""
+    with tensorflow_1() as graph:
+        variable = v1.Variable(1.0, use_resource=False)
+        name = build(variable).name
+    model = imported(graph, engine=engine)
+    model.run({}, [], targets=variable.initializer.name)
+    with v1.Session(graph=graph) as session:
+        session.run(variable.initializer)
+        assert [model.run({}, name)[name] for _ in range(3)] == [session.run(name) for _ in range(3)]
+
+
+def test_an_optimizers_slots_are_not_baked_into_the_step_that_writes_them(engine):
+    with tensorflow_1() as graph:
+        variable, slot = (v1.Variable(start, use_resource=True) for start in (1.0, 0.0))
+        step = tf.raw_ops.ResourceApplyMomentum(
+            var=variable.handle, accum=slot.handle, lr=0.5, grad=2.0, momentum=0.5
+        )
+        with tf.control_dependencies([step]):
+            name = slot.read_value().name
+    model = imported(graph, engine=engine)
+    model.run({}, [], targets=[variable.initializer.name, slot.initializer.name])
+    assert [model.run({}, name)[name] for _ in range(2)] == [2.0, 3.0]
+
+
+def test_custom_stateful_ops_keep_their_order(engine, monkeypatch):
+    monkeypatch.setattr(REGISTRY, "_ops", dict(REGISTRY._ops))
+    ticks = itertools.count()
+    register_op("Tick", outputs=["tick: int32"], stateful=True)(lambda: next(ticks))
+    nodes = [Node("second", "Tick", controls=("first",)), Node("first", "Tick")]
+    results = FrozenModel.from_graph(nodes, engine=engine).run({}, ["second", "first"])
+    assert results == {"first": 0, "second": 1}

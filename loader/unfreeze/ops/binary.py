@@ -14,6 +14,7 @@ from unfreeze.graph.shapes import Shape
 from unfreeze.graph.tensor import SMALL
 from unfreeze.ops.common import broadcast, unchanged
 from unfreeze.ops.numerics import FLOAT, INEXACT, INTEGER, NUMBER, REAL, is_integer, widened, widening
+from unfreeze.ops.variants import added
 
 Binary = Callable[[Array, Array], Any]
 
@@ -114,8 +115,16 @@ def _same_shape(xs: list[Fact]) -> Shape:
     return functools.reduce(shapes.merge, (x.shape for x in xs))
 
 
-@op("AddN", inputs=["inputs: N * T"], outputs=["sum: T"], attrs=["N: int >= 1", NUMBER], shape=_same_shape)
-def add_n(xs: list[Array]) -> Array:
+@op(
+    "AddN",
+    inputs=["inputs: N * T"],
+    outputs=["sum: T"],
+    attrs=["N: int >= 1", "T: {realnumbertype, complex, variant}"],
+    shape=_same_shape,
+)
+def add_n(xs: list[Any]) -> Any:
+    if not isinstance(xs[0], np.ndarray):
+        return functools.reduce(added, xs)
     for x in xs:
         shapes.merge(xs[0].shape, x.shape)
     return functools.reduce(np.add, map(widened, xs))

@@ -12,8 +12,10 @@ from unfreeze.graph.registry import op
 from unfreeze.graph.shapes import UNKNOWN
 from unfreeze.ops.common import vector
 from unfreeze.ops.fingerprints import chained, fingerprint
+from unfreeze.ops.hashes import sip_hash
 from unfreeze.ops.indexing import check_indices, check_rank, rows_by_length
 from unfreeze.ops.sparse import Sparse, check_sparse, sparse_from_rows
+from unfreeze.ops.strings import each
 
 _INPUTS = ["indices: N * int64", "values: sparse_types", "shapes: N * int64", "dense_inputs: dense_types"]
 _ATTRS = [
@@ -101,3 +103,30 @@ def sparse_cross_v2(
     indices: list[Array], values: list[Array], shapes: list[Array], dense: list[Array], sep: Array
 ) -> Sparse:
     return _crossed((indices, values, shapes), dense, _as_text, sep.item().join)
+
+
+@_cross_op(
+    "SparseCrossHashed",
+    inputs=[*_INPUTS, "num_buckets: int64", "strong_hash: bool", "salt: int64"],
+    outputs=["output_indices: int64", "output_values: int64", "output_shape: int64"],
+    attrs=_ATTRS,
+)
+def sparse_cross_hashed(
+    indices: list[Array],
+    values: list[Array],
+    shapes: list[Array],
+    dense: list[Array],
+    num_buckets: Array,
+    is_strong: Array,
+    salt: Array,
+) -> Sparse:
+    """TensorFlow hashes only the low four bytes of an integer, and a dense one only if the hash is strong."""
+    hashed = functools.partial(sip_hash, salt.tolist()) if is_strong else fingerprint
+    buckets = max(num_buckets.item(), 0) or np.iinfo(np.int64).max
+
+    def number(feature: bytes | int) -> int:
+        return hashed(feature if isinstance(feature, bytes) else (feature & 0xFFFFFFFF).to_bytes(4, "little"))
+
+    sparse = (indices, [each(number, column) for column in values], shapes)
+    dense = [each(number, column) if is_strong or column.dtype == object else column for column in dense]
+    return _crossed(sparse, dense, lambda n: n % 2**64, lambda ns: functools.reduce(chained, ns) % buckets)

@@ -19,8 +19,10 @@ from unfreeze.ops.indexing import (
     known_ints,
     known_size,
     sizes_of,
+    summed_into,
     with_axis,
 )
+from unfreeze.ops.variants import zeroed
 
 
 def _described(sizes: Fact, *_: Fact) -> Shape:
@@ -68,10 +70,8 @@ def ones_of(shape: Array, *, T: DType) -> Array:
 
 
 @op("ZerosLike", inputs=["x: T"], outputs=["y: T"], attrs=["T: type"], shape=unchanged)
-def zeros_like(x: Any) -> Array:
-    if not isinstance(x, np.ndarray):
-        raise NotImplementedError("ZerosLike of a list or a resource is not implemented")
-    return zeros(x.shape, DType.string) if x.dtype == object else np.zeros(x.shape, x.dtype)
+def zeros_like(x: Any) -> Any:
+    return zeroed(x)
 
 
 @op("OnesLike", inputs=["x: T"], outputs=["y: T"], attrs=["T: {numbertype, bool}"], shape=unchanged)
@@ -183,6 +183,24 @@ def mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
     if any(max(pair) > size - (mode == "REFLECT") for size, pair in zip(x.shape, pairs, strict=True)):
         raise ValueError(f"the paddings {pairs} are too large to mirror a tensor of shape {list(x.shape)}")
     return np.pad(x, pairs, "reflect" if mode == "REFLECT" else "symmetric") if pairs else x
+
+
+def _unpadded_shape(x: Fact, _: Fact) -> Shape:
+    return None if x.shape is None else (UNKNOWN,) * len(x.shape)
+
+
+@op(
+    "MirrorPadGrad",
+    inputs=_PAD_INPUTS,
+    outputs=["output: T"],
+    attrs=[*_PAD_ATTRS, "mode: {'REFLECT', 'SYMMETRIC'}"],
+    shape=_unpadded_shape,
+)
+def mirror_pad_grad(dy: Array, paddings: Array, *, mode: str) -> Array:
+    for axis, pair in enumerate(pairs_of(paddings, dy.ndim)):
+        size = dy.shape[axis] - sum(pair)
+        dy = summed_into(dy, mirror_pad(np.arange(size), np.array([pair]), mode=mode), size, axis)
+    return dy
 
 
 @op(

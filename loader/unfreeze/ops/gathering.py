@@ -15,7 +15,7 @@ from unfreeze.ops.common import unchanged
 from unfreeze.ops.indexing import check_indices, check_shape, known_int, sizes_of, trailing, with_axis
 
 _INDICES = "Tindices: {int16, uint16, int32, int64}"
-_POLICY = "bad_indices_policy: {'', 'DEFAULT', 'ERROR', 'IGNORE'} = ''"
+POLICY = "bad_indices_policy: {'', 'DEFAULT', 'ERROR', 'IGNORE'} = ''"
 
 
 def _gather_axes(rank: int, indices_rank: int, axis: int, batch_dims: int) -> tuple[int, int]:
@@ -114,7 +114,7 @@ def _as_slices(x: Array, indices: Array, policy: str) -> tuple[Array, Array]:
     "GatherNd",
     inputs=["params: Tparams", "indices: Tindices"],
     outputs=["output: Tparams"],
-    attrs=["Tparams: type", _INDICES, _POLICY],
+    attrs=["Tparams: type", _INDICES, POLICY],
     shape=_slices_shape,
 )
 def gather_nd(params: Array, indices: Array, *, bad_indices_policy: str = "") -> Array:
@@ -150,7 +150,7 @@ def scattered(
     "ScatterNd",
     inputs=["indices: Tindices", "updates: T", "shape: Tindices"],
     outputs=["output: T"],
-    attrs=["T: type", _INDICES, _POLICY],
+    attrs=["T: type", _INDICES, POLICY],
     shape=lambda indices, updates, shape: shape.as_shape(),
 )
 def scatter_nd(indices: Array, updates: Array, shape: Array, *, bad_indices_policy: str) -> Array:
@@ -158,14 +158,14 @@ def scatter_nd(indices: Array, updates: Array, shape: Array, *, bad_indices_poli
     return scattered(np.add, blank, indices, updates, bad_indices_policy=bad_indices_policy)
 
 
-_COMBINERS = {"Update": None, "Add": np.add, "Sub": np.subtract, "Min": np.minimum, "Max": np.maximum}
-for _name, _combine in _COMBINERS.items():
+COMBINERS = {"Update": None, "Add": np.add, "Sub": np.subtract, "Min": np.minimum, "Max": np.maximum}
+for _name, _combine in COMBINERS.items():
     _kernel: Callable[..., Array] = functools.partial(scattered, _combine)
     op(
         f"TensorScatter{_name}",
         inputs=["tensor: T", "indices: Tindices", "updates: T"],
         outputs=["output: T"],
-        attrs=["T: type", _INDICES, _POLICY],
+        attrs=["T: type", _INDICES, POLICY],
         shape=unchanged,
     )(_kernel)
 
@@ -218,3 +218,14 @@ def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
     check_indices(places, len(result))
     result[places] = rows
     return result
+
+
+@op(
+    "UnravelIndex",
+    inputs=["indices: Tidx", "dims: Tidx"],
+    outputs=["output: Tidx"],
+    attrs=["Tidx: {int32, int64} = DT_INT32"],
+    shape=lambda indices, dims: None if indices.shape is None else (dims.dim(0), *indices.shape),
+)
+def unravel_index(indices: Array, dims: Array) -> Array:
+    return np.stack(np.unravel_index(indices, sizes_of(dims)))

@@ -119,3 +119,10 @@ def positions_in_runs(lengths: Array) -> tuple[Array, Array]:
     """For runs of these lengths laid end to end: each element's run, and its place within it."""
     runs = np.repeat(np.arange(len(lengths)), lengths)
     return runs, np.arange(len(runs)) - (np.cumsum(lengths) - lengths)[runs]
+
+
+def summed_into(x: Array, places: Array, size: int, axis: int) -> Array:
+    """Each slice of `x` along the axis, added to the slice at its place: the gradient of `take`."""
+    result = np.zeros(with_size(x.shape, axis, size), x.dtype)
+    np.add.at(np.moveaxis(result, axis, 0), places, np.moveaxis(x, axis, 0))
+    return result

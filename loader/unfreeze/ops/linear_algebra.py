@@ -31,6 +31,17 @@ def determinant(x: Array) -> Array:
     return np.linalg.det(widened(x))
 
 
+@op(
+    "LogMatrixDeterminant",
+    inputs=["input: T"],
+    outputs=["sign: T", "log_abs_determinant: T"],
+    attrs=[INEXACT],
+    shape=lambda x: x.shape and x.shape[:-2],
+)
+def log_determinant(x: Array) -> tuple[Array, Array]:
+    return np.linalg.slogdet(widened(x))
+
+
 @op("Cholesky", inputs=["input: T"], outputs=["output: T"], attrs=[INEXACT], shape=unchanged)
 def cholesky(x: Array) -> Array:
     return np.linalg.cholesky(widened(x))

@@ -28,11 +28,11 @@ def check_splits(splits: Array, count: int) -> None:
         raise ValueError(f"the row splits must rise from 0 to {count}")
 
 
-def _splits_of(lengths: Array) -> Array:
+def splits_of(lengths: Array) -> Array:
     return np.concatenate([[0], np.cumsum(lengths)])
 
 
-def _row_lengths(nested_splits: list[Array], values: Array) -> list[Array]:
+def row_lengths(nested_splits: list[Array], values: Array) -> list[Array]:
     counts = [*(splits.size - 1 for splits in nested_splits[1:]), len(values)]
     for splits, count in zip(nested_splits, counts, strict=True):
         check_splits(splits, count)
@@ -41,7 +41,7 @@ def _row_lengths(nested_splits: list[Array], values: Array) -> list[Array]:
 
 def _coordinates(nested_splits: list[Array], values: Array) -> tuple[Array, list[int]]:
     """Where each value lies in the dense tensor, and the least sizes of that tensor's ragged axes."""
-    nested_lengths = _row_lengths(nested_splits, values)
+    nested_lengths = row_lengths(nested_splits, values)
     coordinates = np.arange(len(nested_lengths[0]))[:, None]
     for lengths in nested_lengths:
         rows, places = positions_in_runs(lengths)
@@ -156,7 +156,7 @@ def ragged_range(*bounds: Array) -> tuple[Array, Array]:
         raise ValueError("a range is too long")
     lengths = counts.clip(0).astype(np.int64)
     rows, places = positions_in_runs(lengths)
-    return _splits_of(lengths), starts[rows] + places * deltas[rows]
+    return splits_of(lengths), starts[rows] + places * deltas[rows]
 
 
 @op(
@@ -184,8 +184,8 @@ def ragged_gather(nested_splits: list[Array], values: Array, indices: Array) -> 
     sizes = indices.shape
     gathered = [np.arange(shapes.size_of(sizes[:axis]) + 1) * sizes[axis] for axis in range(1, len(sizes))]
     chosen = indices.ravel()
-    for splits, lengths in zip(nested_splits, _row_lengths(nested_splits, values), strict=True):
-        gathered.append(_splits_of(lengths[chosen]))
+    for splits, lengths in zip(nested_splits, row_lengths(nested_splits, values), strict=True):
+        gathered.append(splits_of(lengths[chosen]))
         rows, places = positions_in_runs(lengths[chosen])
         chosen = splits[chosen][rows] + places
     return gathered if sizes else gathered[1:], values[chosen]

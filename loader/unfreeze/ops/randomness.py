@@ -16,6 +16,7 @@ from unfreeze.graph.shapes import Shape, merge, with_rank
 from unfreeze.ops.common import scalar, unchanged
 from unfreeze.ops.numerics import REAL, check_rank, count, known_count, only, sizes_of, widened
 from unfreeze.ops.philox import BLOCKS_PER_VALUE, Philox
+from unfreeze.ops.variables import variable_of
 
 Attrs = Mapping[str, Any]
 Draw = Callable[..., Array]
@@ -72,9 +73,31 @@ def _seeded(seed: Array) -> Philox:
     return Philox.scrambled(*seed.tolist())
 
 
-def _keyed(key: Array, counter: Array, algorithm: Array) -> Philox:
+def _check_algorithm(algorithm: Array) -> None:
     if only(algorithm, "alg") not in (_PHILOX, _ANY_ALGORITHM):
         raise NotImplementedError(f"random algorithm number {algorithm}; only Philox is implemented")
+
+
+@op(
+    "RngReadAndSkip",
+    inputs=["resource: resource", "alg: int32", "delta: uint64"],
+    outputs=["value: int64"],
+    shape=lambda *_: (3,),
+    writes=True,
+)
+def read_and_skip(handle: Any, algorithm: Array, delta: Array) -> Array:
+    """A generator's state is its counter's two halves, and then its key."""
+    _check_algorithm(algorithm)
+    variable = variable_of(handle)
+    state = variable.read(DType.int64)
+    low, high, key = state.view(np.uint64).tolist()
+    carry, low = divmod(low + int(only(delta, "delta")) * BLOCKS_PER_VALUE, 2**64)
+    variable.assign(np.array([low, (high + carry) % 2**64, key], np.uint64).view(np.int64))
+    return state
+
+
+def _keyed(key: Array, counter: Array, algorithm: Array) -> Philox:
+    _check_algorithm(algorithm)
     if counter.ndim != 1 or len(counter) < 2:
         raise ValueError("the counter must be a vector of two numbers")
     return Philox.of(int(only(key, "key")), *counter[:2].tolist())

@@ -10,7 +10,10 @@ from unfreeze.graph.facts import Fact
 from unfreeze.graph.registry import op
 from unfreeze.graph.shapes import Shape, merge, merge_dim, with_rank
 from unfreeze.ops.common import unchanged
+from unfreeze.ops.indexing import check_indices, positions_in_runs
 from unfreeze.ops.numerics import REAL, check_rank, count, known_count, only, widened
+from unfreeze.ops.ragged import check_splits
+from unfreeze.ops.sparse import check_sparse
 
 _SORTED = "sorted: bool = true"
 _TARGETS = ["predictions: float", "targets: T"]
@@ -113,6 +116,10 @@ def upper_bound(rows: Array, values: Array) -> Array:
     return _search_rows(rows, values, "right")
 
 
+_COUNTED = ["size: Tidx", "weights: T"]
+_COUNTING = ["Tidx: {int32, int64}", REAL, "binary_output: bool = false"]
+
+
 def _dense_bins_shape(x: Fact, size: Fact, _: Fact) -> Shape:
     return None if x.shape is None else (*x.shape[:-1], known_count(size, "size"))
 
@@ -121,7 +128,7 @@ def _dense_bins_shape(x: Fact, size: Fact, _: Fact) -> Shape:
     "DenseBincount",
     inputs=["input: Tidx", "size: Tidx", "weights: T"],
     outputs=["output: T"],
-    attrs=["Tidx: {int32, int64}", REAL, "binary_output: bool = false"],
+    attrs=_COUNTING,
     shape=_dense_bins_shape,
 )
 def dense_bincount(x: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
@@ -140,6 +147,69 @@ def dense_bincount(x: Array, size: Array, weights: Array, *, binary_output: bool
     else:
         np.add.at(bins, places, weights.reshape(rows.shape)[kept] if weights.size else 1)
     return bins.reshape(shape)
+
+
+def _bincount_rows(
+    rows: Array, row_count: int, x: Array, size: Array, weights: Array, binary_output: bool
+) -> Array:
+    """`rows` says which row each value of the vector `x` is counted in."""
+    width = count(size, "size")
+    check_indices(rows, row_count, "row")
+    places = np.where(x < 0, -1, np.where(x < width, rows * width + x, row_count * width))
+    bins = dense_bincount(places, np.array(row_count * width), weights, binary_output=binary_output)
+    return bins.reshape(row_count, width)
+
+
+@op(
+    "RaggedBincount",
+    inputs=["splits: int64", "values: Tidx", *_COUNTED],
+    outputs=["output: T"],
+    attrs=_COUNTING,
+    shape=lambda splits, values, size, _: (max(splits.dim(0) - 1, -1), known_count(size, "size")),
+)
+def ragged_bincount(splits: Array, x: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
+    check_splits(splits, x.size)
+    rows = positions_in_runs(np.diff(splits))[0]
+    return _bincount_rows(rows, len(splits) - 1, x.ravel(), size, weights.ravel(), binary_output)
+
+
+def _sparse_bins_shape(_: Fact, __: Fact, shape: Fact, size: Fact, ___: Fact) -> Shape:
+    dims = shape.as_shape()
+    return None if dims is None else (*dims[:-1], known_count(size, "size"))
+
+
+@op(
+    "SparseBincount",
+    inputs=["indices: int64", "values: Tidx", "dense_shape: int64", *_COUNTED],
+    outputs=["output: T"],
+    attrs=_COUNTING,
+    shape=_sparse_bins_shape,
+)
+def sparse_bincount(
+    indices: Array, x: Array, shape: Array, size: Array, weights: Array, *, binary_output: bool
+) -> Array:
+    check_sparse(indices, x, shape)
+    if len(shape) == 1:
+        return dense_bincount(x, size, weights, binary_output=binary_output)
+    merge(shape.shape, (2,))
+    return _bincount_rows(indices[:, 0], int(shape[0]), x, size, weights, binary_output)
+
+
+@op(
+    "HistogramFixedWidth",
+    inputs=["values: T", "value_range: T", "nbins: int32"],
+    outputs=["out: dtype"],
+    attrs=["T: {int32, int64, float, double}", "dtype: {int32, int64} = DT_INT32"],
+    shape=lambda values, limits, bins: (known_count(bins, "nbins"),),
+)
+def histogram(x: Array, limits: Array, nbins: Array) -> Array:
+    """Values outside the range are counted in the first or the last bin."""
+    (low, high), bins = limits, count(nbins, "nbins")
+    if not (low < high and bins) or np.isnan(x).any():
+        raise ValueError("it needs a range that is not empty, at least one bin, and no NaN")
+    step = float(high) / bins - float(low) / bins
+    places = np.minimum((np.maximum(x, low).astype(np.float64) - float(low)) / step, bins - 1)
+    return np.bincount(places.astype(np.intp).ravel(), minlength=bins)
 
 
 @op(

@@ -9,6 +9,7 @@ from unfreeze.graph.dtypes import Array
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.registry import op
 from unfreeze.graph.shapes import Dims, with_rank
+from unfreeze.ops.indexing import summed_into
 from unfreeze.ops.numerics import REAL, along, check_rank, round_half_away
 
 _INPUTS = ["images: T", "size: int32"]
@@ -69,6 +70,39 @@ def resize_bilinear(images: Array, size: Array, *, align_corners: bool, half_pix
         high *= along(sources - np.floor(sources), axis, 4)
         images = np.add(low, high, out=low)
     return images
+
+
+@op(
+    "ResizeBilinearGrad",
+    inputs=["grads: float", "original_image: T"],
+    outputs=["output: T"],
+    attrs=_ATTRS,
+    shape=lambda _, original: original.shape,
+)
+def resize_bilinear_grad(
+    dy: Array, original: Array, *, align_corners: bool, half_pixel_centers: bool
+) -> Array:
+    for axis, old in enumerate(output_size(dy, np.array(original.shape[1:3])), start=1):
+        sources = _sources(old, dy.shape[axis], align_corners, half_pixel_centers) - half_pixel_centers / 2
+        low, high = (f(sources).astype(np.intp).clip(0, old - 1) for f in (np.floor, np.ceil))
+        share = along(sources - np.floor(sources), axis, 4)
+        dy = summed_into(dy * (1 - share), low, old, axis) + summed_into(dy * share, high, old, axis)
+    return dy.reshape(original.shape)
+
+
+@op(
+    "ResizeNearestNeighborGrad",
+    inputs=["grads: T", "size: int32"],
+    outputs=["output: T"],
+    attrs=_ATTRS,
+    shape=resized_shape,
+)
+def resize_nearest_grad(dy: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Array:
+    for axis, old in enumerate(output_size(dy, size), start=1):
+        sources = _sources(old, dy.shape[axis], align_corners, half_pixel_centers)
+        nearest = round_half_away(sources) if align_corners else sources
+        dy = summed_into(dy, nearest.astype(np.intp).clip(0, old - 1), old, axis)
+    return dy
 
 
 def _resample(images: Array, size: Array, weigh: Callable[[int, int, int], tuple[Array, Array]]) -> Array:

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from unfreeze.graph import shapes
-from unfreeze.graph.dtypes import Array, to_bytes
+from unfreeze.graph.dtypes import Array, DType, to_bytes, zeros
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.registry import op
 from unfreeze.graph.shapes import Shape
 from unfreeze.ops.common import unchanged
-from unfreeze.ops.indexing import same_rank
+from unfreeze.ops.gathering import row_shape, rows_of
+from unfreeze.ops.indexing import check_indices, index_type, known_size, same_rank, sizes_of, with_axis
 
 _UNIT = "unit: {'BYTE', 'UTF8_CHAR'} = 'BYTE'"
 _ENCODING = "encoding: {'', 'utf-8'} = ''"
@@ -130,3 +131,19 @@ def reduce_join(x: Array, axes: Array, *, keep_dims: bool, separator: str) -> Ar
     moved = np.moveaxis(x, reduced, range(-1, -1 - len(reduced), -1))
     groups = moved.reshape(math.prod(shape), math.prod(x.shape[axis] for axis in reduced))
     return np.array(list(map(to_bytes(separator).join, groups.tolist())), object).reshape(shape)
+
+
+@op(
+    "UnsortedSegmentJoin",
+    inputs=["inputs: string", "segment_ids: Tindices", "num_segments: Tnumsegments"],
+    outputs=["output: string"],
+    attrs=["separator: string = ''", "Tindices: {int32, int64}", index_type("Tnumsegments")],
+    shape=lambda x, ids, count: with_axis(row_shape(x, ids), 0, known_size(count)),
+)
+def segment_join(x: Array, ids: Array, count: Array, *, separator: str) -> Array:
+    """As in TensorFlow, no separator follows a segment's leading empty strings."""
+    result, between = zeros((*sizes_of(count), *x.shape[ids.ndim :]), DType.string), to_bytes(separator)
+    check_indices(ids, len(result), "segment")
+    join = np.frompyfunc(lambda start, more: start + between + more if start else more, 2, 1)
+    join.at(result, ids.ravel(), rows_of(x, ids))
+    return result

@@ -28,6 +28,8 @@ class Table(Resource):
         self.value_shape: Dims = ()
         self.is_mutable = False
         self.is_filled = False
+        self.markers: list[Any] = []
+        """The keys that mark the empty and the deleted buckets of a dense table."""
         self._entries: dict[Any, Any] = {}
 
     @property
@@ -36,11 +38,14 @@ class Table(Resource):
 
     def export(self) -> tuple[Array, Array]:
         """The keys, and their values."""
+        if self.markers:
+            raise NotImplementedError("exporting the buckets of a dense table is not implemented")
         entries = self._entries.copy()
         return np.array(list(entries), self.key_dtype.numpy), self._as_values(list(entries.values()))
 
     def find(self, keys: Array, default: Array) -> Array:
         self._check_types(keys, default)
+        self._check_unmarked(keys)
         if not (self.is_filled or self.is_mutable):
             raise ValueError(f"the table {self.name!r} is not initialized")
         shape = keys.shape + self.value_shape
@@ -53,7 +58,9 @@ class Table(Resource):
 
     def fill(self, keys: Array, values: Array) -> None:
         """Replace all entries. A table that is not mutable takes only what it already holds."""
-        pairs = self._pairs(keys, values)
+        if self.markers:  # it is given its buckets, one to a row
+            keys, values = keys.reshape(len(keys)), values.reshape(len(keys), *self.value_shape)
+        pairs = [pair for pair in self._pairs(keys, values) if pair[0] not in self.markers]
         entries = dict(pairs)
         if not self.is_mutable:
             for key, value in pairs:
@@ -70,11 +77,13 @@ class Table(Resource):
 
     def insert(self, keys: Array, values: Array) -> None:
         self._check_mutable()
+        self._check_unmarked(keys)
         self._entries.update(self._pairs(keys, values))
         self.changed()
 
     def remove(self, keys: Array) -> None:
         self._check_mutable()
+        self._check_unmarked(keys)
         for key in keys.ravel().tolist():
             self._entries.pop(key, None)
         self.changed()
@@ -95,6 +104,10 @@ class Table(Resource):
                 f"the table {self.name!r} maps {self.key_dtype} to {self.value_dtype}, "
                 f"not {DType.of(keys)} to {DType.of(values)}"
             )
+
+    def _check_unmarked(self, keys: Array) -> None:
+        if self.markers and not set(self.markers).isdisjoint(keys.ravel().tolist()):
+            raise ValueError(f"the table {self.name!r} keeps the keys {self.markers} for its own use")
 
     def _check_mutable(self) -> None:
         if not self.is_mutable:
@@ -132,6 +145,29 @@ for _name, _more in _KINDS.items():
         op(
             _name + _suffix, outputs=[_output], attrs=_HANDLE_ATTRS + _more, shape=_handle_fact, stateful=True
         )(functools.partial(_handle, _name != "HashTable"))
+
+
+@op(
+    "MutableDenseHashTableV2",
+    inputs=["empty_key: key_dtype", "deleted_key: key_dtype"],
+    outputs=[_HANDLES["V2"]],
+    attrs=[
+        *_HANDLE_ATTRS,
+        "value_shape: shape = {}",
+        "initial_num_buckets: int = 131072",
+        "max_load_factor: float = 0.8",
+    ],
+    shape=lambda *_, attrs: _handle_fact(attrs=attrs),
+    stateful=True,
+)
+def dense_handle(
+    empty: Array, deleted: Array, *, ctx: Context, node_name: str, attrs: Mapping[str, Any]
+) -> Table:
+    if empty.ndim:
+        raise NotImplementedError("keys that are vectors are not implemented")
+    table = _handle(True, ctx=ctx, node_name=node_name, attrs=attrs)
+    table.markers = [empty.item(), deleted.item()]
+    return table
 
 
 def _table_op(name: str, inputs: list[str], **rest: Any) -> Callable[[F], F]:

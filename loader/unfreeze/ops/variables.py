@@ -47,7 +47,7 @@ class Variable(Resource):
         return self.assign(np.asarray(update(old, operand), old.dtype))
 
 
-def _variable(handle: Any) -> Variable:
+def variable_of(handle: Any) -> Variable:
     if not isinstance(handle, Variable):
         raise ValueError("its first input is not a variable; the graph may have been frozen")
     return handle
@@ -73,7 +73,7 @@ def handle(*, ctx: Context, node_name: str, attrs: Mapping[str, Any]) -> Variabl
 @op("_RestoreVariable", inputs=["variable: T"], attrs=["T: type", "value: tensor"], shape=None, writes=True)
 def restore(variable: Any, *, value: Tensor) -> None:
     """Gives a variable its value from a checkpoint, without reading it."""
-    _variable(variable).assign(value)
+    variable_of(variable).assign(value)
 
 
 @op(
@@ -85,12 +85,12 @@ def restore(variable: Any, *, value: Tensor) -> None:
     stateful=True,
 )
 def read(variable: Any, *, dtype: DType) -> Array:
-    return _variable(variable).read(dtype)
+    return variable_of(variable).read(dtype)
 
 
 @op("_ReadRef", inputs=["ref: Ref(T)"], outputs=["value: T"], attrs=["T: type"], shape=None, stateful=True)
 def read_reference(ref: Any) -> Array:
-    return ref if isinstance(ref, np.ndarray) else _variable(ref).read()
+    return ref if isinstance(ref, np.ndarray) else variable_of(ref).read()
 
 
 @op(
@@ -126,7 +126,7 @@ def disable_copy_on_read(_: Any) -> None:
     stateful=True,
 )
 def is_initialized(variable: Any) -> bool:
-    return _variable(variable).value is not None
+    return variable_of(variable).value is not None
 
 
 @op(
@@ -138,7 +138,7 @@ def is_initialized(variable: Any) -> bool:
     stateful=True,
 )
 def variable_shape(variable: Any) -> tuple[int, ...]:
-    return _variable(variable).tensor().shape
+    return variable_of(variable).tensor().shape
 
 
 @op(
@@ -151,7 +151,7 @@ def variable_shape(variable: Any) -> tuple[int, ...]:
 )
 def resource_gather(variable: Any, indices: Array, *, batch_dims: int, dtype: DType) -> Array:
     batch_dims += indices.ndim if batch_dims < 0 else 0
-    return take(_variable(variable).read(dtype), indices, batch_dims, batch_dims)
+    return take(variable_of(variable).read(dtype), indices, batch_dims, batch_dims)
 
 
 @op(
@@ -170,7 +170,7 @@ def resource_gather(variable: Any, indices: Array, *, batch_dims: int, dtype: DT
     writes=True,
 )
 def assign(variable: Any, value: Array, *, validate_shape: bool) -> Variable:
-    return _variable(variable).assign(value, validate_shape)
+    return variable_of(variable).assign(value, validate_shape)
 
 
 def _declare_update(name: str, update: Update) -> None:
@@ -190,7 +190,7 @@ def _declare_update(name: str, update: Update) -> None:
         writes=True,
     )
     def kernel(variable: Any, value: Array) -> Variable:
-        return _variable(variable).update(update, value)
+        return variable_of(variable).update(update, value)
 
 
 _declare_update("Add", np.add)
@@ -216,7 +216,7 @@ def _declare_scatter(name: str, combine: np.ufunc | None) -> None:
         writes=True,
     )
     def kernel(variable: Any, indices: Array, updates: Array) -> Variable:
-        value = _variable(variable).read(DType.of(updates)).copy()
+        value = variable_of(variable).read(DType.of(updates)).copy()
         if ((indices < 0) | (indices >= len(value))).any():
             raise ValueError(f"an index is not in [0, {len(value)})")
         if updates.ndim and updates.shape != indices.shape + value.shape[1:]:
@@ -225,12 +225,15 @@ def _declare_scatter(name: str, combine: np.ufunc | None) -> None:
             combine.at(value, indices, updates)
         else:
             value[indices] = updates
-        return _variable(variable).assign(value)
+        return variable_of(variable).assign(value)
 
 
 _declare_scatter("Update", None)
 _declare_scatter("Add", np.add)
 _declare_scatter("Sub", np.subtract)
+_declare_scatter("Mul", np.multiply)
+_declare_scatter("Min", np.minimum)
+_declare_scatter("Max", np.maximum)
 
 
 @op(
@@ -249,4 +252,4 @@ _declare_scatter("Sub", np.subtract)
     writes=True,
 )
 def gradient_descent(variable: Any, alpha: Array, delta: Array) -> Variable:
-    return _variable(variable).update(np.subtract, np.asarray(alpha.reshape(()) * delta))
+    return variable_of(variable).update(np.subtract, np.asarray(alpha.reshape(()) * delta))

@@ -1,0 +1,217 @@
+"""Ops that TensorFlow.js lacks and ordinary graphs use: preprocessing, sparse arithmetic, gradients."""
+
+import numpy as np
+
+from tests.ops.harness import Case, const
+from tests.ops.samples import i32, i64, sample, text
+
+IMAGES = np.abs(sample(2, 4, 5, 3)) / 40
+IMAGES[0, 0] = [[0, 0, 0], [0.5, 0.5, 0.5], [1, 1, 0], [0, 1, 1], [1, 0, 1]]
+COLORS = [
+    *(Case(op, [x]) for op in ("RGBToHSV", "HSVToRGB") for x in (IMAGES, IMAGES[0, 1].astype(np.float64))),
+    Case("RGBToHSV", [IMAGES - 0.5]),
+    Case("RGBToHSV", [IMAGES[..., :2]], fails=True),
+    *(Case("AdjustHue", [x, delta]) for x in (IMAGES, IMAGES * 255 - 50) for delta in (-1.0, -0.3, 0.0, 0.6)),
+    *(Case("AdjustSaturation", [x, k]) for x in (IMAGES, IMAGES * 255 - 50) for k in (0.0, 0.5, 3.0)),
+    *(Case("AdjustContrastv2", [x, 1.5]) for x in (IMAGES, IMAGES[0, ..., :1], IMAGES[:0])),
+]
+
+WORDS = text([bytes(range(200, 200 + size)) for size in range(20)]).reshape(4, 5)
+ODD = text(["a\té€😀".encode(), b"", b"a\xffb\xe2\x82c", b"\xed\xa0\x80\xf0\x9f\x98"])
+RECORD = [np.float32([0.5]), i32([]), text([b"none"])]
+STRINGS = [
+    Case("StringToHashBucket", [WORDS], {"num_buckets": 2**62 - 1}),
+    Case("StringToHashBucketStrong", [WORDS], {"num_buckets": 2**62 - 1, "key": [-5, 2**40]}),
+    *(Case("EncodeBase64", [WORDS], {"pad": pad}) for pad in (True, False)),
+    Case("DecodeBase64", [["", "YQ", "YQ==", "YWI=", "-_-_"]]),
+    *(Case("DecodeBase64", [[bad]], fails=True) for bad in ("a", "+/+/", "YQ=", "Y Q=")),
+    *(
+        Case("DecodeRaw", [x], {"out_type": dtype, "little_endian": little})
+        for x in ([["abcdefgh"], ["12345678"]], "", text([]))
+        for dtype, little in (("uint8", True), ("int32", False), ("float32", True), ("complex64", False))
+    ),
+    *(Case("DecodeRaw", [x], {"out_type": "int16"}, fails=True) for x in (["abc"], ["ab", "abcd"])),
+    Case("DecodePaddedRaw", [WORDS, 6], {"out_type": "int16"}),
+    Case("DecodePaddedRaw", [WORDS, const(3)], {"out_type": "uint8"}),
+    Case("DecodeCSV", [["1.5,2,a b", ',-3,"b,""c"', " 4 , 5 ,", "NA,1,NA"], RECORD], {"na_value": "NA"}),
+    Case(
+        "DecodeCSV",
+        ['1;x;2;"q;z', RECORD],
+        {"field_delim": ";", "use_quote_delim": False, "select_cols": [0, 2, 3]},
+    ),
+    *(Case("DecodeCSV", [[bad], RECORD], fails=True) for bad in ("1,2", "1,,a", '1,2,a"b', "x,2,a", "")),
+    *(
+        Case(op, [ODD], {"input_encoding": "UTF-8", "errors": errors, "replace_control_characters": controls})
+        for op in ("UnicodeDecode", "UnicodeDecodeWithOffsets")
+        for errors in ("replace", "ignore")
+        for controls in (True, False)
+    ),
+    Case("UnicodeDecode", [ODD], {"input_encoding": "utf8", "errors": "strict"}, fails=True),
+    *(
+        Case(
+            "UnicodeEncode",
+            [[97, 0x1F600, -1, 0xD800, 0xFFFE, 233], i64([0, 2, 2, 6])],
+            {"output_encoding": to},
+        )
+        for to in ("UTF-8", "UTF-16-BE", "UTF-32-BE")
+    ),
+    Case("UnsortedSegmentJoin", [["", "a", "b", "", "c"], [2, 2, 0, 0, 0], 4], {"separator": "-"}),
+    Case("UnsortedSegmentJoin", [WORDS, [1, 0, 1, 1], const(2)]),
+]
+
+A = [i64([[0, 1], [0, 3], [2, 0]]), [1.0, -2.0, 3.0], i64([3, 4])]
+B = [i64([[0, 3], [1, 1], [2, 0]]), [2.0, 0.25, 4.0], i64([3, 4])]
+SPARSE = [
+    *(Case("SparseConcat", list(map(list, zip(A, B, A, strict=True))), {"concat_dim": k}) for k in (0, -1)),
+    *(Case("SparseAdd", [*A, *B, threshold]) for threshold in (0.0, 0.5)),
+    Case("SparseTensorDenseAdd", [*A, sample(3, 4)]),
+    *(Case(f"SparseDenseCwise{op}", [*A, sample(3, 1)]) for op in ("Add", "Mul", "Div")),
+    *(
+        Case(f"SparseReduce{op}", [*A[:2], const(A[2]), const(axes)], {"keep_dims": keep})
+        for op in ("Sum", "Max")
+        for axes, keep in ((0, False), ([-1], True), ([0, 1], False))
+    ),
+    *(
+        Case(
+            "SparseCrossHashed",
+            [
+                [A[0], B[0]],
+                [["a", "b", "c"], i64([-1, 2**40 + 1, 7])],
+                [A[2], B[2]],
+                [i64([[-3], [4], [2**33]]), [["x"], ["y"], ["z"]]],
+                i64(buckets),
+                strong,
+                i64([3, 4]),
+            ],
+        )
+        for buckets, strong in ((0, False), (100, True))
+    ),
+    *(
+        Case(op, [*where, 4, weights], {"binary_output": binary})
+        for op, where in (
+            ("RaggedBincount", [i64([0, 2, 2, 3]), [1, 1, 9]]),
+            ("SparseBincount", [A[0], [1, 1, 9], A[2]]),
+            ("SparseBincount", [A[0][:, 1:], [1, 1, 3], A[2][1:]]),
+        )
+        for weights, binary in ((A[1], False), (np.float32([]), False), (np.float32([]), True))
+    ),
+    Case("RaggedBincount", [i64([0, 1, 2]), [1, -1], 4, np.float32([])], fails=True),
+]
+
+
+def ragged_round_trip(tf, values, inner, outer):
+    whole = tf.RaggedTensor.from_nested_row_lengths(values, [outer, inner], validate=False)
+    doubled = tf.map_fn(lambda row: row * 2, whole)
+    return [doubled.flat_values, *doubled.nested_row_splits]
+
+
+def ragged_rows(tf, values, lengths):
+    rows = tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+    tails = tf.map_fn(lambda row: row[1:], rows)
+    return tails.values, tails.row_splits
+
+
+def branch_gradient(tf, pred, x):
+    y = tf.cond(pred, lambda: tf.sin(x * x), lambda: tf.exp(x) * x)
+    return tf.gradients(y, x)
+
+
+def loop_gradient(tf, x):
+    states = tf.scan(lambda state, row: tf.tanh(state * row + x[0]), x / 40)
+    return tf.gradients(states, x)
+
+
+def list_sum(tf, x):
+    raw, types = tf.raw_ops, {"element_dtype": x.dtype, "element_shape": [3]}
+    blank = raw.TensorListReserve(num_elements=2, **types)
+    partial = raw.TensorListSetItem(input_handle=blank, index=1, item=x[0])
+    full = raw.TensorListFromTensor(tensor=x, element_shape=[3])
+    sums = [tf.add_n([partial, full, partial]), tf.add_n([partial, partial]), raw.ZerosLike(x=full)]
+    return [raw.TensorListStack(input_handle=total, **types) for total in sums]
+
+
+def has_values(tf, x):
+    optionals = [tf.raw_ops.OptionalFromValue(components=[x]), tf.raw_ops.OptionalNone()]
+    return [tf.raw_ops.OptionalHasValue(optional=optional) for optional in optionals]
+
+
+def dense_table(tf, keys, wanted):
+    table = tf.lookup.experimental.DenseHashTable(tf.int64, tf.float32, [0.5, 1], -1, -2)
+    with tf.control_dependencies([table.insert(keys, sample(3, 2))]):
+        removed = table.remove(keys[:1])
+    with tf.control_dependencies([removed]):
+        return table.lookup(wanted), table.size()
+
+
+def generator(tf, state):
+    handle = tf.raw_ops.VarHandleOp(dtype=tf.int64, shape=[3], shared_name="state")
+    states = [tf.raw_ops.AssignVariableOp(resource=handle, value=state)]
+    for _ in range(2):
+        with tf.control_dependencies(states):
+            states.append(tf.raw_ops.RngReadAndSkip(resource=handle, alg=1, delta=tf.constant(5, tf.uint64)))
+    return states[1:]
+
+
+GRAPHS = [
+    Case(
+        "RaggedTensorToVariant",
+        [sample(6), i64([2, 0, 3, 1]), i64([1, 0, 3])],
+        build=ragged_round_trip,
+        covers=("RaggedTensorFromVariant",),
+    ),
+    *(
+        Case("RaggedTensorFromVariant", [sample(sum(lengths)), i64(lengths)], build=ragged_rows)
+        for lengths in ([2, 0, 3], [])
+    ),
+    *(
+        Case("OptionalGetValue", [pred, sample(3) / 40], build=branch_gradient, covers=("OptionalNone",))
+        for pred in (True, False)
+    ),
+    Case("OptionalHasValue", [1.0], build=has_values, covers=("OptionalFromValue",)),
+    Case("ZerosLike", [sample(3, 2)], build=loop_gradient),
+    Case("AddN", [sample(2, 3)], build=list_sum),
+    Case("MutableDenseHashTableV2", [i64([4, 5, 6]), i64([6, 4, 9])], build=dense_table),
+    Case("MutableDenseHashTableV2", [i64([4, 5, 6]), i64([-1])], build=dense_table, fails=True),
+    *(Case("RngReadAndSkip", [i64(state)], build=generator) for state in ([1, 2, 3], [-9, 2, -3])),
+]
+
+X = sample(3, 4) / 20
+CENTERS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+NUMBERS = [
+    *(
+        Case(op, [X, low, high], attrs)
+        for op in ("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
+        for low, high, attrs in (
+            (0.0, 0.0, {}),
+            (0.0, 0.0, {"axis": 1, "num_bits": 3, "narrow_range": True}),
+            (-1.0, 0.5, {"range_given": True, "num_bits": 4, "round_mode": "HALF_UP"}),
+            (0.0, 1.0, {"range_given": True, "signed_input": False}),
+            ([-1.0, 0, -0.25], [0.5, 2, 1], {"range_given": True, "axis": 0}),
+        )
+    ),
+    Case("QuantizeAndDequantizeV2", [X * 0, 0.0, 0.0]),
+    Case("QuantizeAndDequantizeV3", [X, -0.5, 1.0, 5]),
+    Case("Conv", [sample(2, 5, 6, 3), sample(2, 3, 3, 4)], {"strides": [1, 2, 1, 1], "padding": "SAME"}),
+    Case(
+        "Conv",
+        [sample(2, 2, 5, 6, 4), sample(2, 2, 2, 6)],
+        {"strides": [1] * 4, "padding": "VALID", "batch_dims": 2, "groups": 2},
+    ),
+    Case("Conv", [sample(1, 3, 4, 5, 2), sample(2, 2, 2, 2, 3)], {"strides": [1] * 5, "padding": "SAME"}),
+    *(Case("MirrorPadGrad", [sample(6, 7), [[1, 2], [0, 3]]], {"mode": m}) for m in ("REFLECT", "SYMMETRIC")),
+    *(Case("ResizeBilinearGrad", [sample(2, 7, 3, 3), IMAGES], attrs) for attrs in CENTERS),
+    *(Case("ResizeNearestNeighborGrad", [sample(2, 7, 3, 3), [4, 5]], attrs) for attrs in CENTERS),
+    *(Case("LogMatrixDeterminant", [x]) for x in (sample(2, 3, 3), np.zeros((2, 2), np.float32))),
+    *(Case("UnravelIndex", [at, [2, 3, 4]]) for at in (7, [0, 23, 5])),
+    Case("UnravelIndex", [[24], [2, 3, 4]], fails=True),
+    *(
+        Case("HistogramFixedWidth", [x, np.array([-1, 2], x.dtype), 6])
+        for x in (X, (X * 2).round() / 2, i32(X))
+    ),
+    *(
+        Case("CTCGreedyDecoder", [sample(9, 3, 3), [9, 0, 5]], attrs)
+        for attrs in ({}, {"merge_repeated": True, "blank_index": 0})
+    ),
+]
+
+CASES = [*COLORS, *STRINGS, *SPARSE, *GRAPHS, *NUMBERS]
