@@ -5,8 +5,10 @@ import pytest
 
 from fuzz.harness import capped
 from tests.support.graphs import model_of
-from unfreeze import LimitError, Limits
+from unfreeze import FrozenModel, LimitError, Limits
 from unfreeze.graph.draft import Draft
+from unfreeze.graph.ir import Node, Ref
+from unfreeze.model import runner_of
 
 MANY = 2**31 - 1
 FLOATS = {"element_dtype": "float32"}
@@ -45,7 +47,7 @@ GRAPHS = {
     ),
     "branch": in_a_branch,
     "Reserve": lambda d: stacked(d, d.op("TensorListReserve", [1000], 10**7, name="vast", **FLOATS)),
-    "Stack": lambda d: stacked(d, d.op("TensorListReserve", -1, 10**7, **FLOATS), "vast"),
+    "Stack": lambda d: stacked(d, d.op("TensorListReserve", -1, 2 * 10**6, **FLOATS), "vast"),
     "Resize": lambda d: d.op("TensorListConcat", resized(d), name="vast", **FLOATS),
     "TensorArray": array_concat,
 }
@@ -72,8 +74,58 @@ def test_only_the_shape_of_a_vast_tensor_is_no_burden(engine):
     assert model.run()["y"].tolist() == [MANY, 9]
 
 
-def test_a_vast_number_of_outputs_is_refused(engine):
-    with capped(), pytest.raises(ValueError, match="parts"):
-        model_of(
-            lambda d: d.op("Split", 0, np.zeros(0, np.float32), num_split=MANY, name="parts"), engine=engine
-        ).run()
+def test_outputs_count_as_nodes():
+    draft = Draft()
+    parts = Node("parts", "Unpack", (draft.placeholder("float32", name="x"),), {"num": 1 << 20})
+    with capped(), pytest.raises(LimitError, match="max_nodes"):
+        FrozenModel.from_graph([*draft.graph(), parts]).run({"x": np.zeros(1, np.float32)})
+
+
+def doubled(start, step):
+    def build(d):
+        value = d.const(start)
+        for _ in range(60):
+            value = step(d, value)
+        return value
+
+    return build
+
+
+def test_doubling_a_constant_stops_being_folded():
+    model = model_of(doubled([1.0], lambda d, x: d.op("ConcatV2", [x, d.op("Neg", x)], 0)))
+    with capped(), pytest.raises(LimitError, match="ConcatV2"):
+        model.run()
+
+
+def test_doubling_a_string_stops_being_folded():
+    with capped():
+        model = model_of(doubled("ab", lambda d, x: d.op("StringJoin", [x, x])))
+        graph = runner_of(model).frozen({}, [Ref("y")])
+    assert sum(node.op == "StringJoin" for node in graph) > 40
+
+
+def test_inference_does_not_double_with_each_level_of_loops():
+    def nested(d, x, levels):
+        if not levels:
+            return x
+        cond, body = Draft(), Draft()
+        given = [[side.placeholder("float32") for _ in range(2)] for side in (cond, body)]
+        value, growing = given[1]
+        results = [nested(body, value, levels - 1), body.op("ConcatV2", [growing, growing], 0)]
+        functions = {"cond": cond.graph(given[0], [cond.const(False)]), "body": body.graph(given[1], results)}
+        return d.op("While", [x, d.const([0.0])], **functions)
+
+    with capped():
+        model = model_of(lambda d, x: nested(d, x, 22), (), engine="numpy")
+        assert model.run(np.float32(3))["y"] == 3
+
+
+@pytest.mark.parametrize("dilation", [7, 1 << 20])
+def test_a_vast_dilation_takes_no_memory(dilation, engine):
+    """Of nine taps only the middle one meets the input."""
+    x = np.arange(12, dtype=np.float32).reshape(1, 2, 3, 2)
+    weights = np.arange(18, dtype=np.float32).reshape(3, 3, 2, 1)
+    attrs = {"dilations": [1, dilation, dilation, 1], "strides": [1] * 4, "padding": "SAME"}
+    with capped():
+        model = model_of(lambda d, x: d.op("Conv2D", x, weights, **attrs), x.shape, engine=engine, threads=1)
+        np.testing.assert_array_equal(model.run(x)["y"], x @ weights[1, 1])

@@ -18,10 +18,19 @@ from unfreeze.graph.shapes import size_of
 from unfreeze.graph.tensor import SMALL, Tensor
 from unfreeze.graph.traversal import DATAFLOW, MERGES, NEXT_ITERATIONS, ordered
 
-KERNEL_FAULTS = (ValueError, ArithmeticError, LookupError, TypeError, AttributeError, NotImplementedError)
+KERNEL_FAULTS = (
+    ValueError,
+    ArithmeticError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    NotImplementedError,
+    MemoryError,
+)
 """What NumPy code raises on data that does not fit it."""
 
 _NOTHING = Fact()
+_MOST_TEXT = 1 << 14
 
 
 class Facts:
@@ -133,10 +142,20 @@ def _infer_outputs(bound: Bound, inputs: Sequence[Fact]) -> list[Fact]:
     if not _is_computable(bound, outputs):
         return outputs
     if all(fact.constant is not None and fact.constant.size <= SMALL for fact in inputs):
+        if may_grow_text(bound, inputs, outputs):
+            return outputs
         with np.errstate(all="ignore"):
             values = bound.kernel()(None, [fact.value for fact in inputs])
         return [Fact.of(Tensor.of(value, fact.dtype)) for value, fact in zip(values, outputs, strict=True)]
     return _follow_partial_values(bound, inputs, outputs) if bound.op.moves else outputs
+
+
+def may_grow_text(bound: Bound, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> bool:
+    """Whether it makes strings of long ones. No shape shows their length, which each node could double."""
+    if bound.op.moves or all(fact.dtype is not DType.string for fact in outputs):
+        return False
+    texts = [fact.constant.read() for fact in inputs if fact.constant and fact.dtype is DType.string]
+    return sum(len(item) for text in texts for item in text.flat) > _MOST_TEXT
 
 
 def _as_fact(item: Any, dtype: DType | None) -> Fact:

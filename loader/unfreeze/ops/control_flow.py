@@ -15,6 +15,9 @@ from unfreeze.ops.common import passed_on
 DEAD: Final = object()
 """What flows along an edge in a branch that is not taken."""
 
+_MOST_LEVELS = 4
+"""Each level of loops multiplies the rounds of inference, so one around this many gets a single round."""
+
 
 def _either(facts: Sequence[Fact]) -> Fact:
     return reduce(Fact.relax, facts)
@@ -161,18 +164,30 @@ def is_invariant(body: Graph, position: int) -> bool:
     return ref == Ref(body.inputs[position])
 
 
+def _holds_loops(graph: Graph, levels: int) -> bool:
+    """Whether loops are nested in it at least that deep."""
+    return not levels or any(
+        _holds_loops(function, levels - ("body" in node.attrs))
+        for node in graph
+        for function in node.functions
+    )
+
+
 def loop_facts(args: list[Fact], *, body: Graph, cond: Graph) -> list[Fact]:
     """What holds of each loop variable in every round, and so at the end."""
     if {len(body.inputs), len(body.outputs), len(cond.inputs)} != {len(args)} or len(cond.outputs) != 1:
         raise ValueError(f"its functions do not fit its {len(args)} loop variables")
     fixed = [is_invariant(body, position) for position in range(len(args))]
     carried = [fact if stays else without_value(fact) for fact, stays in zip(args, fixed, strict=True)]
+    is_deep = _holds_loops(body, _MOST_LEVELS)
+    if is_deep:
+        carried = [fact if stays else Fact(fact.dtype) for fact, stays in zip(args, fixed, strict=True)]
     while True:
         results = _results(body, carried)
         if any(a.dtype and b.dtype and a.dtype != b.dtype for a, b in zip(carried, results, strict=True)):
             raise ValueError("its body changes the type of a loop variable")
         relaxed = [a if stays else a.relax(b) for a, b, stays in zip(carried, results, fixed, strict=True)]
-        if relaxed == carried:
+        if is_deep or relaxed == carried:
             return carried
         carried = relaxed
 

@@ -69,12 +69,30 @@ def depthwise_shape(x: Fact, weights: Fact, *_: object, attrs: Attrs) -> Shape:
 def _patches(x: Array, windows: Sequence[Window]) -> Array:
     """A view with the axes: batch, the output's spatial axes, the window's, channels."""
     pads = [window.pads(length) for window, length in zip(windows, x.shape[1:-1], strict=True)]
+    if any(
+        window.dilation > length > 0 and sum(pad) > 2 * length
+        for window, length, pad in zip(windows, x.shape[1:-1], pads, strict=True)
+    ):
+        return _gathered_patches(x, windows)
     if np.any(pads):
         x = np.pad(x, [(0, 0), *pads, (0, 0)])
     view = sliding_window_view(x, [w.span for w in windows], tuple(range(1, x.ndim - 1)))
     strided = [slice(None, None, window.stride) for window in windows]
     dilated = [slice(None, None, window.dilation) for window in windows]
     return np.moveaxis(view[:, *strided, :, *dilated], x.ndim - 1, -1)
+
+
+def _gathered_patches(x: Array, windows: Sequence[Window]) -> Array:
+    """The same as a copy, for taps so far apart that the padding would dwarf the input."""
+    places = []
+    for axis, (window, length) in enumerate(zip(windows, x.shape[1:-1], strict=True)):
+        before, after = window.pads(length)
+        starts = np.arange(-before, length + after - window.span + 1, window.stride)
+        taps = starts[:, None] + np.arange(0, window.span, window.dilation)
+        shape = [1] * (2 * len(windows))
+        shape[axis], shape[len(windows) + axis] = taps.shape
+        places.append(np.where((taps >= 0) & (taps < length), taps, length).reshape(shape))
+    return np.pad(x, [(0, 0), *[(0, 1)] * len(windows), (0, 0)])[:, *places, :]
 
 
 def _blocks(shape: Dims, most: int) -> Iterator[tuple[int | slice, ...]]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from unfreeze.graph.draft import Draft
 from unfreeze.graph.dtypes import OPAQUE
-from unfreeze.graph.inference import KERNEL_FAULTS
+from unfreeze.graph.inference import KERNEL_FAULTS, may_grow_text
 from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.shapes import size_of
 from unfreeze.graph.tensor import Tensor
@@ -15,17 +15,21 @@ from unfreeze.passes.rewriting import rewrite
 
 MOST_GROWTH = 1 << 16
 """How many more elements than its inputs a folded result may have."""
+_MOST_COPIES = 4
 
 
 def fold_constants(graph: Graph) -> Graph:
     if has_dataflow(graph):
         return graph
     must_run = after_effects(graph)
+    # Without a bound on each result, a chain of nodes that each join two of the last would never end.
+    values = (node.attrs.get("value") for node in graph)
+    most = _MOST_COPIES * (sum(value.size for value in values if isinstance(value, Tensor)) + MOST_GROWTH)
 
     def fold(draft: Draft, node: Node) -> list[Ref] | None:
         if any(node.functions):
             return None if not node.inputs or node.inputs[0].node in must_run else _taken_branch(draft, node)
-        tensors = None if node.name in must_run or not node.inputs else _values(draft, node)
+        tensors = None if node.name in must_run or not node.inputs else _values(draft, node, most)
         if not tensors:
             return None
         return [draft.const(tensor, name=node.name if len(tensors) == 1 else None) for tensor in tensors]
@@ -33,7 +37,7 @@ def fold_constants(graph: Graph) -> Graph:
     return rewrite(graph, fold)
 
 
-def _values(draft: Draft, node: Node) -> list[Tensor] | None:
+def _values(draft: Draft, node: Node, most: int) -> list[Tensor] | None:
     outputs, inputs = draft.facts.outputs[node.name], draft.facts.inputs(node)
     known = [fact.constant for fact in outputs if fact.constant is not None]
     if len(known) == len(outputs):
@@ -44,6 +48,8 @@ def _values(draft: Draft, node: Node) -> list[Tensor] | None:
     sizes = [size_of(fact.shape) for fact in outputs]
     is_bounded = min(sizes) >= 0 or node.op in ("Where", "ListDiff")
     if not is_bounded or sum(sizes) > sum(size_of(fact.shape) for fact in inputs) + MOST_GROWTH:
+        return None
+    if sum(sizes) > most or may_grow_text(bound, inputs, outputs):
         return None
     try:
         with np.errstate(all="ignore"):

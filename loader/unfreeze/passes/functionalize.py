@@ -6,10 +6,12 @@ dataflow executor, which is the reference.
 
 from unfreeze.graph.inference import infer
 from unfreeze.graph.ir import Graph
-from unfreeze.graph.traversal import DATAFLOW, ENTERS, has_dataflow
+from unfreeze.graph.traversal import DATAFLOW, ENTERS, EXITS, NEXT_ITERATIONS, has_dataflow
 from unfreeze.passes.drop_identities import drop_identities
 from unfreeze.passes.frames_to_while import frames_to_while
 from unfreeze.passes.switches_to_if import switches_to_if
+
+_LOOP_OPS = ENTERS | EXITS | NEXT_ITERATIONS
 
 
 def functionalize(graph: Graph) -> Graph:
@@ -22,7 +24,9 @@ def functionalize(graph: Graph) -> Graph:
         return graph
     if any(node.op in ENTERS for node in graph):
         graph = drop_identities(frames_to_while(graph, facts))
-        if any(node.op in ENTERS for node in graph) or not has_dataflow(graph):
+        if not has_dataflow(graph):
             return graph
         facts = infer(graph)
+    if any(node.op in _LOOP_OPS for node in graph):
+        return graph
     return switches_to_if(graph, facts)

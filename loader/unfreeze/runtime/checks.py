@@ -66,13 +66,19 @@ def check_size(graph: Graph, limits: Limits) -> None:
         if depth > limits.max_depth:
             raise LimitError(f"Functions are nested more than {limits.max_depth} deep (Limits.max_depth).")
         if body not in sizes:
-            sizes[body] = sum(1 + sum(size(f, depth + 1) for f in node.functions) for node in body)
+            sizes[body] = sum(_width(node) + sum(size(f, depth + 1) for f in node.functions) for node in body)
         return sizes[body]
 
     if size(graph, 0) > limits.max_nodes:
         raise LimitError(
             f"With its calls inlined, the graph has more than {limits.max_nodes} nodes (Limits.max_nodes)."
         )
+
+
+def _width(node: Node) -> int:
+    """An attribute such as `num` can ask for a million outputs, and each costs as much as a node."""
+    op = REGISTRY.get(node.op)
+    return 1 + sum(arg.count(node.attrs) or 0 for arg in op.spec.outputs if arg.number_attr) if op else 1
 
 
 def check_growth(graph: Graph, facts: Facts, limits: Limits) -> None:
@@ -103,8 +109,9 @@ def _too_large(node: Node, what: str, most: int) -> LimitError:
     return LimitError(f"{node.label} would make {what}, and Limits.max_constant_bytes is {most:,}.")
 
 
-def check_strictly(graph: Graph) -> None:
+def check_strictly(graph: Graph, limits: Limits) -> None:
     """Refuse any node whose inputs, attributes, types or shapes conflict, needed or not."""
+    check_size(graph, limits)
     for body in all_graphs(graph):
         for name, problem in infer(body).problems.items():
             if not isinstance(problem, NotImplementedError):

@@ -43,7 +43,7 @@ class Runner:
         self._turn = threading.RLock()  # held to write state, and to bake it into a plan
         self._steps_set_up = 0
         if options.strict:
-            checks.check_strictly(bundle.graph)
+            checks.check_strictly(bundle.graph, options.limits)
 
     def declared(self, ref: Ref) -> Fact:
         """What a feed for this tensor must be: a Placeholder's type and shape, or another node's type."""
