@@ -121,6 +121,14 @@ def loop_gradient(tf, x):
     return tf.gradients(states, x)
 
 
+def growing_list(tf, x):
+    squares = tf.TensorArray(x.dtype, 1, dynamic_size=True, element_shape=[])
+    squares = tf.while_loop(lambda i, _: i < 3, lambda i, ta: (i + 1, ta.write(i, x[i] ** 2)), (0, squares))[
+        1
+    ]
+    return squares.stack()
+
+
 def list_sum(tf, x):
     raw, types = tf.raw_ops, {"element_dtype": x.dtype, "element_shape": [3]}
     blank = raw.TensorListReserve(num_elements=2, **types)
@@ -169,6 +177,7 @@ GRAPHS = [
     ),
     Case("OptionalHasValue", [1.0], build=has_values, covers=("OptionalFromValue",)),
     Case("ZerosLike", [sample(3, 2)], build=loop_gradient),
+    Case("TensorListSetItem", [sample(3)], build=growing_list),
     Case("AddN", [sample(2, 3)], build=list_sum),
     Case("MutableDenseHashTableV2", [i64([4, 5, 6]), i64([6, 4, 9])], build=dense_table),
     Case("MutableDenseHashTableV2", [i64([4, 5, 6]), i64([-1])], build=dense_table, fails=True),

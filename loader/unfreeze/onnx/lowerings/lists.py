@@ -74,7 +74,10 @@ def get_item(b: Builder, handle: Rows, index: Held, element_shape: Held, *, elem
 
 
 @lowers("TensorListSetItem", dtypes=_LIST)
-def set_item(b: Builder, handle: Reserved, index: Held, item: Held) -> Reserved:
+def set_item(
+    b: Builder, handle: Reserved, index: Held, item: Held, *, resize_if_index_out_of_bounds: bool
+) -> Reserved:
+    need(not resize_if_index_out_of_bounds, "its list may grow")
     need(isinstance(handle, Reserved) and handle.item is None, "its list has been written before")
     need(item.dtype == handle.element_dtype and index.rank == 0, "its item does not fit its list")
     return replace(handle, index=index, item=item)
