@@ -1,4 +1,4 @@
-"""The rules for masks of releases of Keras 3 other than the installed one, by arithmetic."""
+"""The rules of releases of Keras 3 other than the installed one, by arithmetic."""
 
 import numpy as np
 import pytest
@@ -36,9 +36,9 @@ def test_a_mask_passes_through_a_recurrent_layer(tmp_path, version, expected):
     assert mean_of(tmp_path, version, [total], weights) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("version", "expected"), [("3.3.3", (4 + 8) / 2), ("3.4.0", (4 + 0 + 8) / 3)])
-def test_a_mask_outlives_a_sum_with_an_unmasked_input(tmp_path, version, expected):
-    assert mean_of(tmp_path, version, [layer("Add", "y", "m", "x")], {}) == expected
+@pytest.mark.parametrize(("version", "expected"), [("3.3.3", (4 + 0 + 8) / 3), ("3.4.0", (4 + 8) / 2)])
+def test_a_mask_passes_through_a_sum(tmp_path, version, expected):
+    assert mean_of(tmp_path, version, [layer("Add", "y", "m", "m")], {}) == expected
 
 
 @pytest.mark.parametrize(("version", "expected"), [("3.7.0", (2 + 4) / 2), ("3.8.0", (2 + 0 + 4) / 3)])
@@ -46,3 +46,11 @@ def test_attention_leaves_the_mask_on_its_input(tmp_path, version, expected):
     heads = layer("MultiHeadAttention", "a", "m", "m", num_heads=1, key_dim=1, use_bias=False)
     weights = {f"a/{name}/kernel": [[[0]]] for name in ("query", "key", "value", "attention_output")}
     assert mean_of(tmp_path, version, [heads, layer("Add", "y", "m", "a")], weights) == expected
+
+
+def test_a_recorded_training_flag_is_set_aside_where_predict_does_so(tmp_path):
+    dropout = layer("Dropout", "y", "x", rate=0.5)
+    dropout["inbound_nodes"][0]["kwargs"]["training"] = True
+    assert mean_of(tmp_path, "3.15.0", [dropout], {}) == 2
+    with pytest.raises(unfreeze.UnsupportedOpError, match="training=True"):
+        mean_of(tmp_path, "3.16.0", [dropout], {})

@@ -101,7 +101,7 @@ class Assembly:
         return name
 
     def _outputs(self, layer: Layer, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Symbol]:
-        if kwargs.get("training") not in (None, False):
+        if kwargs.get("training") not in (None, False) and not self.writer.overrides_training:
             raise NotImplementedError(
                 "the model calls it with training=True, and only inference is implemented"
             )

@@ -20,11 +20,16 @@ class Writer:
     has_half_pixel_centers: bool
     """Whether its bilinear upsampling is that of TensorFlow 2."""
     release: float = -1
-    """The minor version of Keras 3, whose rules for masks have changed several times."""
+    """The minor version of Keras 3, whose rules have changed several times."""
 
     @property
-    def merges_masks_with_or(self) -> bool:
-        return self.release >= 4
+    def merges_masks(self) -> bool:
+        """Whether a mask passes through a layer that takes a list of inputs."""
+        return self.dialect is Dialect.KERAS_2 or self.release >= 4
+
+    @property
+    def rounds_resized_integers(self) -> bool:
+        return self.release >= 6
 
     @property
     def fuses_attention(self) -> bool:
@@ -43,10 +48,6 @@ class Writer:
         return self.release >= 13
 
     @property
-    def attention_replaces_masked(self) -> bool:
-        return self.release >= 15
-
-    @property
     def attention_zeroes_masked(self) -> bool:
         return self.release >= 16
 
@@ -54,6 +55,11 @@ class Writer:
     def steps_keep_masks(self) -> bool:
         """Whether a mask passes through recurrent layers and TimeDistributed."""
         return self.release < 16
+
+    @property
+    def overrides_training(self) -> bool:
+        """Whether `predict` sets aside a `training=True` that a call was recorded with."""
+        return 0 <= self.release < 16
 
 
 def writer_of(keras_version: object, topology: object) -> Writer:

@@ -146,12 +146,12 @@ def attention(call: Call) -> list[Symbol]:
     query_mask, value_mask, *_ = [query.mask, value.mask] if given is None else flatten(given)
     mask = _all_of([value_mask and value_mask.expand(-2), _causal(call, query, value, -2)])
     scores = masked_softmax(
-        _scores(call, query, key), [-1], mask, replaces=call.writer.attention_replaces_masked
+        _scores(call, query, key), [-1], mask, replaces=call.writer.attention_zeroes_masked
     )
     if call.writer.attention_zeroes_masked and mask is not None:
         scores = mask.where(scores, 0)
     y = scores.matmul(value)
     if query_mask is not None:
         query_mask = query_mask.cast(DType.bool_)
-        y = query_mask.expand(-1).where(y, 0).masked(query_mask)
+        y = query_mask.expand(-1).where(y, 0).masked(query_mask if call.writer.merges_masks else None)
     return [y, scores] if call.arguments.flag("return_attention_scores") else [y]

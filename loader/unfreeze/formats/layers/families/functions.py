@@ -79,7 +79,7 @@ _BINARY = {snake_case(op): op for op in _SAME_NAME.split()} | {
     "subtract": "Sub",
 }
 FUNCTIONS |= {name: functools.partial(_binary, op) for name, op in _BINARY.items()}
-for _op in ("Abs", "LogicalNot", "OnesLike", "Sign", "Square", "ZerosLike"):
+for _op in ("Abs", "LogicalNot", "Sign", "Square"):
     FUNCTIONS[snake_case(_op)] = functools.partial(_unary, _op)
 for _op in ("Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Log1p", "Reciprocal", "Rsqrt", "Sin", "Sqrt"):
     FUNCTIONS[_op.lower()] = functools.partial(_on_floats, functools.partial(_unary, _op))
@@ -131,6 +131,16 @@ def tf_l2_normalize(x: Symbol, axis: Any = None, epsilon: float = 1e-12) -> Symb
 @_function
 def identity(x: Symbol, dtype: str | None = None) -> Symbol:
     return x if dtype is None else cast(x, dtype)
+
+
+@_function
+def ones_like(x: Symbol, dtype: str | None = None) -> Symbol:
+    return identity(x.op("OnesLike"), dtype)
+
+
+@_function
+def zeros_like(x: Symbol, dtype: str | None = None) -> Symbol:
+    return identity(x.op("ZerosLike"), dtype)
 
 
 @_function

@@ -61,7 +61,7 @@ def resizing(call: Call) -> Symbol:
     y = _resize(x, [height, width], method, half_pixel_centers=True)
     given = call.input().dtype
     if call.is_keras_3 and given is not y.dtype:  # which gives integers for integers
-        y = y.op("Round").cast(given)
+        y = (y.op("Round") if call.writer.rounds_resized_integers else y).cast(given)
     return call.channels_back(y)
 
 

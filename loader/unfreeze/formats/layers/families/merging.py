@@ -1,4 +1,4 @@
-"""Layers that make one tensor of several. Keras joins masks with "or" since 3.4, and with "and" before."""
+"""Layers that make one tensor of several. Keras 3 joins masks with "or", and Keras 2 with "and"."""
 
 import functools
 import operator
@@ -37,7 +37,7 @@ def elementwise(call: Call) -> Symbol:
     if kind == "Subtract" and len(given) != 2:
         raise ValueError(f"it takes two inputs, not {len(given)}")
     inputs = [_with_rank(x, max(x.rank for x in given)) for x in given]
-    is_masked = call.writer.merges_masks_with_or and any(x.mask is not None for x in inputs)
+    is_masked = call.is_keras_3 and call.writer.merges_masks and any(x.mask is not None for x in inputs)
     if is_masked and kind == "Multiply":
         y = _masked_product(inputs)
     elif is_masked and kind in ("Maximum", "Minimum"):
@@ -50,9 +50,9 @@ def elementwise(call: Call) -> Symbol:
 
 def _joined_mask(call: Call, inputs: list[Symbol]) -> Symbol | None:
     masks = [x.mask for x in inputs if x.mask is not None]
-    if not masks or call.is_tfjs or (call.writer.merges_masks_with_or and len(masks) < len(inputs)):
+    if not masks or not call.writer.merges_masks or (call.is_keras_3 and len(masks) < len(inputs)):
         return None
-    return functools.reduce(operator.or_ if call.writer.merges_masks_with_or else operator.and_, masks)
+    return functools.reduce(operator.or_ if call.is_keras_3 else operator.and_, masks)
 
 
 def _masked_product(inputs: list[Symbol]) -> Symbol:
@@ -75,10 +75,10 @@ def concatenation(call: Call) -> Symbol:
     inputs = _of_one_type(call)
     (axis,) = call.config.axes("axis", inputs[0].rank)
     y = concatenate(inputs, axis)
-    if call.is_tfjs or all(x.mask is None for x in inputs):
+    if not call.writer.merges_masks or all(x.mask is None for x in inputs):
         return y.masked(None)
     masks = concatenate([_full_mask(x) for x in inputs], axis)
-    return y.masked(masks.reduce("Any" if call.writer.merges_masks_with_or else "All", [-1]))
+    return y.masked(masks.reduce("Any" if call.is_keras_3 else "All", [-1]))
 
 
 def _full_mask(x: Symbol) -> Symbol:
