@@ -29,7 +29,7 @@ _BOTH = _table(
     (_FIB, "Equal NotEqual Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot All Any"),
     (_FIB, "Cast Fill ZerosLike GatherV2 Pad PadV2 ReverseV2 Transpose Split SplitV Where"),
 )
-_MOVING = "Const Placeholder Identity Shape Size Rank Reshape ExpandDims Squeeze"
+_MOVING = "Const Placeholder Identity Shape Size Reshape ExpandDims Squeeze"
 _CUTTING = "Slice ConcatV2 Pack Unpack Tile GatherNd"
 _FRAMES = "Switch Merge Enter Exit NextIteration LoopCond"
 
@@ -46,7 +46,7 @@ GRAPH_MODEL = _BOTH | _table(
     (_FI | _COMPLEX, "Complex ComplexAbs Real Imag FFT IFFT RFFT"),
     (_FIB | _TEXT, f"{_CUTTING} StridedSlice Equal NotEqual Unique SparseToDense"),
     (_FI | _TEXT, "StaticRegexReplace StringSplit StringNGrams StringToHashBucketFast"),
-    (_FIB | _TEXT | _COMPLEX, _MOVING),
+    (_FIB | _TEXT | _COMPLEX, f"{_MOVING} Rank"),
     (_FIB | _TEXT | _HANDLE, "HashTableV2 LookupTableImportV2 LookupTableFindV2"),
     (_FIB | _TEXT | _COMPLEX, f"{_FRAMES} If StatelessIf While StatelessWhile"),
 )

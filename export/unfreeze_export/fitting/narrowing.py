@@ -31,6 +31,10 @@ _FEWEST_BUCKETS = 1000
 
 # In these, the largest and the least int64 only stand for "no limit".
 _TAKE_LIMITS = frozenset({"StridedSlice", "Minimum", "Maximum", "ClipByValue"})
+# In another width these would mean something else.
+_COUNT_BITS = frozenset(
+    {"Bitcast", "DecodeRaw", "DecodePaddedRaw", "Invert", "LeftShift", "RightShift", "PopulationCount"}
+)
 _INT32, _INT64 = np.iinfo(np.int32), np.iinfo(np.int64)
 
 
@@ -139,6 +143,8 @@ def _retyped(node: Node, is_limit: bool) -> Node:
         dtype = NARROWED[tensor.dtype]
         value = Tensor(dtype, tensor.shape, lambda: tensor.read().astype(dtype.numpy))
         return node.with_attrs(value=value, dtype=dtype)
+    if node.op in _COUNT_BITS:
+        return node
     declared = REGISTRY.lookup(node.op).attrs
     attrs = dict(node.attrs)
     for name, value in node.attrs.items():

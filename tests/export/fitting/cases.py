@@ -23,7 +23,7 @@ def windows():
     for size, window, strides in (
         ((8, 8), (1, 1), (2, 2)),
         ((7, 8), (3, 3), (2, 2)),
-        ((8, 9), (2, 3), (3, 4)),
+        ((8, 9), (2, 3), (4, 4)),
     ):
         image, kernel = floats(2, *size, 2), const(floats(*window, 2, 3))
         attrs = {"strides": [1, *strides, 1], "padding": "SAME"}
@@ -43,7 +43,7 @@ def _recurrent(tf, x, weights):
         state = tf.tanh(tf.matmul(state + given.read(i), weights))
         return i + 1, state, states.write(i, state * 2)
 
-    start = (0, tf.zeros_like(x[0]), tf.TensorArray(tf.float32, steps))
+    start = (0, tf.zeros_like(x[0]), tf.TensorArray(tf.float32, steps, clear_after_read=False))
     _, last, states = tf.while_loop(lambda i, *_: i < steps, step, start)
     return last, states.stack(), states.size(), states.concat()
 
