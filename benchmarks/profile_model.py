@@ -88,7 +88,9 @@ def _described(details: dict[str, Any]) -> tuple[str, str]:
         [shape for item in details["input_type_shape"] for shape in item.values()],
     )
     if op == "Conv" and len(shapes) > 1:
-        op += f" {'depthwise ' if shapes[1][1] == 1 else ''}{'x'.join(map(str, shapes[1][2:]))}"
+        op += (
+            f" {'depthwise ' if shapes[1][1] == 1 < shapes[0][1] else ''}{'x'.join(map(str, shapes[1][2:]))}"
+        )
     return op, " ".join(map(str, shapes[:2]))
 
 

@@ -41,7 +41,7 @@ def doubled(tf, x, method):
     return tf.image.resize(x, [2 * x.shape[1], 2 * x.shape[2]], method)
 
 
-MARGINS = [[0, 0], [1, 2], [0, 1], [0, 0]]
+MARGINS = [[0, 0], [1, 2], [2, 0], [0, 0]]
 # What follows a convolution, and how many steps it may add when the sizes are fixed.
 LAYERS = {
     "relu6": (lambda tf, x: tf.maximum(tf.minimum(x, 6.0), 0.0), 0),
@@ -50,6 +50,7 @@ LAYERS = {
     "rounded_hard_swish": (lambda tf, x: x * 0.16662598 * tf.nn.relu6(x + 3), 0),
     "hard_sigmoid": (lambda tf, x: tf.nn.relu6(x + 3) * (1 / 6), 0),
     "swish": (lambda tf, x: x * tf.sigmoid(x), 1),
+    "silu": (lambda tf, x: tf.nn.silu(x, 1.5), 1),
     "gelu": (lambda tf, x: tf.nn.gelu(x), 1),
     "batch_norm": (lambda tf, x: tf.nn.relu((x - slopes(x)) * slopes(x) / 2 + 1), 0),
     "late_batch_norm": (lambda tf, x: tf.nn.relu(tf.nn.relu(x) * slopes(x) + 1), 1),
@@ -192,3 +193,23 @@ def test_a_filter_with_few_outputs_is_cut_into_strips(outputs, kernel, padding):
     case = Case("Conv2D", [normal(2, 9, 12, 40)], build=build)
     check(case, "fixed", "channels")
     assert onnx_ops(case.graph())["Conv"] == 1 + (session.block_size() > 1)
+
+
+@pytest.mark.parametrize("attrs", [{}, {"align_corners": True}, {"half_pixel_centers": True}])
+@pytest.mark.parametrize(("old", "new"), [((3, 4), (9, 8)), ((1, 2), (1, 6)), ((1, 1), (4, 3))])
+def test_bilinear_enlargement_in_the_blocked_layout(old, new, attrs):
+    def build(tf, x):
+        return tf.raw_ops.ResizeBilinear(images=conv(tf, x, 20), size=new, **attrs)
+
+    case = Case("Conv2D", [normal(2, *old, 3)], build=build)
+    check(case, "fixed")
+    assert onnx_ops(case.graph())["Upsample"] == (session.block_size() > 1)
+
+
+def test_an_input_whose_channels_are_open_meets_a_blocked_tensor():
+    def build(tf, x, y):
+        return [depthwise(tf, x), x + y]
+
+    case = Case("DepthwiseConv2dNative", [normal(1, 3, 4, 20), normal(1, 3, 4, 1)], build=build)
+    for actual, expected in zip(run_case(case, "auto", "rank")[0], case.expected, strict=True):
+        assert_same(actual, expected)

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from unfreeze.graph.dtypes import Array
 from unfreeze.graph.protos import onnx_pb2 as pb
 from unfreeze.graph.shapes import UNKNOWN
 from unfreeze.graph.tensor import SMALL, Tensor
@@ -16,6 +17,10 @@ from unfreeze.onnx.program import ABSENT, ELEMENT_TYPES, Program, Step, Value
 _IR_VERSION = 8
 _OPSET = 18
 _ALIGNMENT = 64  # ONNX Runtime maps external weights, and reads them with aligned vector loads
+
+
+def _packed(tensor: Tensor) -> Array:
+    return np.ascontiguousarray(tensor.read(), tensor.dtype.numpy.newbyteorder("<"))
 
 
 class WeightFile:
@@ -28,7 +33,7 @@ class WeightFile:
     def add(self, tensor: Tensor, message: pb.Tensor) -> None:
         self._stream.write(bytes(-self._stream.tell() % _ALIGNMENT))
         place = {"location": self._name, "offset": self._stream.tell(), "length": tensor.nbytes}
-        self._stream.write(np.ascontiguousarray(tensor.read()).data)
+        self._stream.write(_packed(tensor).data)
         message.data_location = pb.Tensor.EXTERNAL
         for key, value in place.items():
             message.external_data.add(key=key, value=str(value))
@@ -110,7 +115,7 @@ class Encoder:
             if self._weights and value.constant.size > SMALL:
                 self._weights.add(value.constant, message)
             else:
-                message.raw_data = value.constant.read().tobytes()
+                message.raw_data = _packed(value.constant).tobytes()
         return name
 
     def _attribute(self, message: pb.Attribute, value: Any, names: ChainMap[Value, str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import tempfile
 from collections.abc import Sequence
@@ -31,8 +32,11 @@ _FAULTS: tuple[type[Exception], ...] = (
     *(kind for kind in vars(native).values() if isinstance(kind, type) and issubclass(kind, Exception)),
 )
 _NODE = re.compile(r"(?:Name:'|Node \(|node name: )n(\d+)")
-# Paths and C++ signatures, which say nothing to the user.
-_NOISE = re.compile(r"^.*(?:Status Message:|Error\]|was false\.)\s*|\S+\.(?:cc|h):\d+ \S+", re.DOTALL)
+# What comes before the reason: a status code, and a place and a signature in C++.
+_PREAMBLE = re.compile(
+    r"^.* was false\. (?=\S)|^.*Status Message: (?:\S+\.(?:cc|h):\d+ (?:.*\)(?: const)? |\S+ ))?"
+)
+_SHARE_WORK = ("Conv", "ConvTranspose", "MatMul", "Pool", "Resize", "TreeEnsembleRegressor")
 
 
 def provider_names(providers: Sequence[Provider] | None) -> list[str]:
@@ -49,10 +53,23 @@ def provider_names(providers: Sequence[Provider] | None) -> list[str]:
     return names
 
 
+def _reason(error: Exception) -> str:
+    text = " ".join(str(error).split())
+    return _PREAMBLE.sub("", text).strip(" .") or text
+
+
+def _thread_count(program: Program, threads: int | None) -> int:
+    """0 lets ONNX Runtime take every core, even those that this process may not use."""
+    if not any(step.op.endswith(_SHARE_WORK) for step in program.all_steps()):
+        return 1  # each session has threads of its own, and a model may have many small ones
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    return threads or (usable if usable < (os.cpu_count() or 0) else 0)
+
+
 def _options(program: Program, threads: int | None) -> Any:
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    options.intra_op_num_threads = threads or 0
+    options.intra_op_num_threads = _thread_count(program, threads)
     # Some of its rewrites change results, such as a Pad of zeros joined to a MaxPool. Ours are in `rewrites`.
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.execution_order = (
@@ -124,8 +141,7 @@ class Session:
     def _explained(self, error: Exception, verb: str) -> ExecutionError:
         found = [int(index) for index in _NODE.findall(str(error)) if int(index) < len(self._blame)]
         label, complaint = self._blame[found[-1]] if found else ("A region of the graph", "")
-        reason = complaint or _NOISE.sub("", str(error)).strip().rstrip(".")
-        return ExecutionError(f"{label} {verb}: {reason}.")
+        return ExecutionError(f"{label} {verb}: {complaint or _reason(error)}.")
 
 
 @functools.cache

@@ -71,7 +71,7 @@ class Units:
                     isinstance(tensors.get(ref), Held),
                     f"its {'list' if is_list else f'output {ref.port}'} has no ONNX form",
                 )
-        except (NotLowered, ValueError) as reason:  # the second is how `shapes` reports a conflict
+        except (NotLowered, ValueError, OverflowError) as reason:  # or its sizes conflict, or are absurd
             return str(reason)
         return None
 

@@ -66,7 +66,9 @@ def apply_fused(b: Builder, x: Held, args: list[Held], attrs: dict[str, Any]) ->
     )
     need(len(args) == (first == "BiasAdd") + (activation == "Prelu"), "it has the wrong number of arguments")
     data_format = attrs.get("data_format", "NHWC")
-    if first == "BiasAdd":
+    if first == "BiasAdd" and args[0].rank == x.rank:  # the converter fuses any Add under this name
+        x = apply(b, "Add", x, args[0])
+    elif first == "BiasAdd":
         x = bias_add(b, x, args[0], data_format=data_format)
     if activation == "Prelu":
         need(data_format == "NHWC" and args[-1].rank <= x.rank, "its slopes are not for the last axes")

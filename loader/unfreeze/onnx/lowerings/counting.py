@@ -16,6 +16,7 @@ class Counting:
     limits: list[tuple[int, int | Tensor]]
     """Each counter that must stay below a constant, or below the variable at a position, which is fixed."""
     has_other_tests: bool
+    """Whether the condition must be run all the same."""
 
     @staticmethod
     def of(cond: Graph, body: Graph) -> Counting:
@@ -32,7 +33,8 @@ class Counting:
                 limits.append((positions[counter.name], positions[limit.name]))
             elif (value := _scalar_constant(limit)) is not None:
                 limits.append((positions[counter.name], value))
-        return Counting(counters, limits, len(limits) < len(tests))
+        has_effects = bool(cond.targets) or any(node.controls for node in cond)
+        return Counting(counters, limits, has_effects or len(limits) < len(tests))
 
 
 def _source(graph: Graph, ref: Ref) -> Node:

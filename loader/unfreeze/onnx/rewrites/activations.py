@@ -99,15 +99,20 @@ def _hard_swish(r: Rewriter, x: Value, number: float) -> Value:
     return result if is_near(number, 1) else r.op("Mul", result, number)
 
 
+def _multiple_of(r: Rewriter, value: Value, x: Value) -> float | None:
+    """The number by which `x` was multiplied to give a value, if it was."""
+    number = 1.0
+    for _ in range(_MOST_FACTORS):
+        if value is not x and (scaled := scaling(r.maker(value, "Mul", "Div", "Neg"))):
+            value, number = scaled[0], number * scaled[1]
+    return number if value is x else None
+
+
 def _is_gelu_gate(r: Rewriter, x: Value, gate: Value) -> bool:
     """Whether it is `1 + erf(x / sqrt(2))`."""
     shifted = with_number(r.maker(gate, "Add"))
     erf = r.maker(shifted[0], "Erf") if shifted and shifted[1] == 1 else None
-    argument, number = erf.inputs[0] if erf else None, 1.0
-    for _ in range(_MOST_FACTORS):
-        if argument and argument is not x and (scaled := scaling(r.maker(argument, "Mul", "Div", "Neg"))):
-            argument, number = scaled[0], number * scaled[1]
-    return argument is x and is_near(number, math.sqrt(0.5))
+    return erf is not None and is_near(_multiple_of(r, erf.inputs[0], x), math.sqrt(0.5))
 
 
 def join_gates(r: Rewriter, step: Step) -> Value | None:
@@ -123,8 +128,8 @@ def join_gates(r: Rewriter, step: Step) -> Value | None:
         return _hard_swish(r, swish.inputs[0], number)
     for x, gate in (tensors, tensors[::-1]) if len(tensors) == 2 else ():
         sigmoid = r.maker(gate, "Sigmoid")
-        if sigmoid and sigmoid.inputs[0] is x and number == 1:
-            return r.op(SWISH, x, alpha=1.0)
+        if sigmoid and number == 1 and (slope := _multiple_of(r, sigmoid.inputs[0], x)):
+            return r.op(SWISH, x, alpha=slope)
         if (ramp := _ramp(r, gate)) and ramp[0] is x and is_near(ramp[1], 1 / 6) and ramp[2] == 0.5:
             return _hard_swish(r, x, number * ramp[3])
         if number == 0.5 and _is_gelu_gate(r, x, gate):

@@ -177,7 +177,7 @@ class Blocking:
                 operands = [form.value if value is x else value for value in step.inputs]
                 return Blocked(r.op(step.op, *operands), form.lanes, form.lanes.is_full)
         first, second = (value.shape or () for value in step.inputs)
-        if len(first) != 4 or len(second) != 4 or first[1] != second[1]:
+        if len(first) != 4 or len(second) != 4 or not first[1] == second[1] != UNKNOWN:
             return None
         if any(value.constant is not None for value in step.inputs):
             return None

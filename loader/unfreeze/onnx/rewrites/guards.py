@@ -37,9 +37,10 @@ def guard_windows(program: Program) -> Program:
 
     def rule(r: Rewriter, step: Step) -> None:
         for size in extents[step.outputs[0]][2:] if step.op in WINDOWS else ():
-            if isinstance(size, Derived) and (least := size.stride - size.offset) > checked.get(
-                (r, size.base), 0
-            ):
+            if not isinstance(size, Derived) or size.base[0] in step.outputs:
+                continue
+            least = size.stride - size.offset  # that gives one row
+            if least > checked.get((r, size.base), 0):
                 checked[r, size.base] = least
                 is_small = r.op("Less", _size(r, *size.base, size), least)
                 r.fail_if(is_small, "its input is smaller than its window; give the model a larger one")
