@@ -297,7 +297,7 @@ def keras_functions(L, x):
         *shared_functions(ops, x),
         *(getattr(ops, name)(x) for name in [*activated, "ones_like", "zeros_like"]),
         *(getattr(ops, name)(x, axis=1, keepdims=True) for name in words("all any max mean min prod sum")),
-        *(getattr(keras.activations, name)(x) for name in ("gelu", "mish", "relu")),
+        *(getattr(keras.activations, name)(x) for name in ("gelu", "relu")),
         keras.activations.relu(x, negative_slope=0.1, max_value=2.0),
         *ops.split(x, 2, axis=-1),
         *ops.split(x, [1, 3], axis=1),

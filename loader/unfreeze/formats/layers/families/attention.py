@@ -93,7 +93,7 @@ def multi_head_attention(call: Call) -> list[Symbol]:
 
 
 def _normalized(call: Call, scores: Symbol, axes: range, mask: Symbol | None) -> Symbol:
-    """Where a row is wholly masked, Keras's fused kernel averages the values and its plain one may give zero."""
+    """In a wholly masked row, Keras's fused kernel averages the values, and its plain one may give zero."""
     is_plain = call.config.number("dropout", 0) > 0 or call.arguments.flag("return_attention_scores")
     is_fused = call.writer.fuses_attention and scores.rank == 4 and not is_plain
     replaces = call.config.flag("softmax_robust_masking", is_fused or call.writer.softmax_replaces_masked)

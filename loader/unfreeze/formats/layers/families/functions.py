@@ -86,7 +86,6 @@ for _op in ("Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Log1p", "Reciprocal", 
 for _name in (
     "hard_sigmoid",
     "hard_silu",
-    "mish",
     "relu6",
     "selu",
     "sigmoid",
