@@ -54,7 +54,11 @@ class FrozenModel:
         return True
 
     async def _adopt(self, bundle: Bundle) -> None:
-        router = await asyncio.to_thread(_start, bundle, self._options)
+        cancellation = Cancellation()
+        try:
+            router = await asyncio.to_thread(_start, bundle, self._options, cancellation)
+        finally:
+            cancellation.cancel()  # a SavedModel's initializer may loop for ever
         if self._is_disposed:
             raise ExecutionError(DISPOSED)
         self._loaded = self._loaded or router
@@ -242,10 +246,10 @@ def batch_runner(model: FrozenModel, outputs: Names | None, signature: str | Non
     return run_batch
 
 
-def _start(bundle: Bundle, options: Options) -> Router:
+def _start(bundle: Bundle, options: Options, cancellation: Cancellation | None = None) -> Router:
     runner = Runner(bundle, options)
     if bundle.format == "saved-model":
-        runner.check_variables()
+        runner.check_variables(cancellation)
     return Router(runner)
 
 

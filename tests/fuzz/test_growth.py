@@ -59,6 +59,12 @@ def test_a_vast_result_is_refused(name, engine):
         model_of(GRAPHS[name], engine=engine, threads=1).run()
 
 
+def test_an_open_size_hides_nothing(engine):
+    model = model_of(lambda d, x: d.op("ResizeBilinear", x, [10**5, 10**5]), (-1, -1, -1, 3), engine=engine)
+    with capped(), pytest.raises(LimitError, match="ResizeBilinear"):
+        model.run(np.zeros((1, 2, 2, 3), np.float32))
+
+
 def test_the_limit_is_the_callers(engine):
     def filled(most):
         limits = Limits(max_constant_bytes=most)

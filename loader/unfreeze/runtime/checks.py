@@ -1,5 +1,6 @@
 """What is refused before anything runs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -9,7 +10,7 @@ from unfreeze.graph.facts import Fact
 from unfreeze.graph.inference import Facts, infer
 from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.registry import REGISTRY
-from unfreeze.graph.shapes import show, size_of
+from unfreeze.graph.shapes import show
 from unfreeze.graph.traversal import all_graphs, all_nodes
 from unfreeze.limits import Limits
 from unfreeze.ops.list_values import ITEM_OVERHEAD
@@ -95,14 +96,14 @@ def check_growth(graph: Graph, facts: Facts, limits: Limits) -> None:
         for fact in outputs:
             size = _nbytes(fact)
             if size > most and all(size > _nbytes(given.element or given) for given in facts.inputs(node)):
-                raise _too_large(node, f"a tensor of shape {show(fact.shape)}, or {size:,} bytes", most)
+                raise _too_large(node, f"a tensor of shape {show(fact.shape)}, at least {size:,} bytes", most)
 
 
 def _nbytes(fact: Fact) -> int:
-    """0 if it is not known."""
+    """At the least, unless it is empty: an open size counts as 1."""
     if fact.dtype is None or fact.dtype in OPAQUE:
         return 0
-    return max(size_of(fact.shape), 0) * fact.dtype.numpy.itemsize
+    return abs(math.prod(fact.shape or ())) * fact.dtype.numpy.itemsize
 
 
 def _too_large(node: Node, what: str, most: int) -> LimitError:

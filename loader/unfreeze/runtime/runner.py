@@ -91,6 +91,7 @@ class Runner:
             return plan
         with self._taking_turns(cancellation):
             if (plan := self._plans.get(key)) is None:
+                self.set_up(cancellation)
                 plan = self.plan(
                     {ref: self._fed(ref, array) for ref, array in feeds.items()}, fetches, targets
                 )
@@ -115,17 +116,17 @@ class Runner:
             self.set_up()
             return self._simplified(feeds, fetches, (), any_op)[0]
 
-    def set_up(self) -> None:
+    def set_up(self, cancellation: Cancellation | None = None) -> None:
         """Restore the variables and fill the tables, unless that has been done."""
         with self._turn:
             for targets in self.bundle.setup[self._steps_set_up :]:
                 plan = Plan(self._simplified({}, (), targets)[0], replace(self.options, engine="numpy"))
-                plan.run(Call(plan, self.resources, self.bundle.folder, None), [])
+                plan.run(Call(plan, self.resources, self.bundle.folder, cancellation), [])
                 self._steps_set_up += 1
 
-    def check_variables(self) -> None:
+    def check_variables(self, cancellation: Cancellation | None) -> None:
         """Read the variables that the signatures need, so that a damaged checkpoint shows at load."""
-        self.set_up()
+        self.set_up(cancellation)
         graph = self.bundle.graph
         outputs = [info.name for s in self.bundle.signatures.values() for info in s.outputs.values()]
         for name in ancestors(graph, {Ref.parse(output).node for output in outputs} & graph.nodes.keys()):
