@@ -1,6 +1,6 @@
-"""Fuzz under coverage, on Linux, with the `fuzz` extra. From the repository's root:
+"""Fuzz under coverage, on Linux, with the `fuzz` extra.
 
-    python -m fuzz.run_atheris all -max_total_time=600 -artifact_prefix=/tmp/
+    python fuzz/run_atheris.py all -max_total_time=600 -artifact_prefix=/tmp/
 
 The first argument is `all` or a target's name, and the rest go to libFuzzer. Give the file that a crash
 left as the second argument to see it again.
@@ -8,8 +8,11 @@ left as the second argument to see it again.
 
 import random
 import sys
+from pathlib import Path
 
 import atheris
+
+sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 with atheris.instrument_imports(include=["unfreeze"]):
     from fuzz.targets import TARGETS

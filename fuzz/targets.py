@@ -156,13 +156,29 @@ def layers(rng):
     return use_files(model_files(document, {"w": bytes(size)}), _engine(rng))
 
 
+def keras_file(rng):
+    """The config of a Keras 3 archive."""
+    with zipfile.ZipFile(seeds.FIXTURES / "fuzz/model.keras") as packed:
+        files = {name: packed.read(name) for name in packed.namelist()}
+    document = json.loads(files["config.json"])
+    layer = rng.choice(document["config"]["layers"])
+    mutate_json(rng, rng.choice((layer["config"], layer["inbound_nodes"], layer, document)))
+    return use_files({"model.keras": _zipped(files | {"config.json": json.dumps(document)})}, _engine(rng))
+
+
+def _zipped(files, method=zipfile.ZIP_STORED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as packed:
+        for name, data in files.items():
+            packed.writestr(zipfile.ZipInfo(name), data, method)
+    return buffer.getvalue()
+
+
 def archive(rng):
     """The containers around a model: zip, tar and gzip."""
     buffer, files, kind = io.BytesIO(), tiny_files(size=4), rng.randrange(3)
     if kind == 0:
-        with zipfile.ZipFile(buffer, "w", rng.choice((zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED))) as packed:
-            for name, data in files.items():
-                packed.writestr(zipfile.ZipInfo(name), data, packed.compression)
+        buffer.write(_zipped(files, rng.choice((zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED))))
     else:
         with tarfile.open(fileobj=buffer, mode="w") as packed:
             for name, data in files.items():
@@ -275,7 +291,7 @@ def example(rng):
 TARGETS = {
     target.__name__: target
     for target in (
-        *(graph, binary_graph_def, text_graph_def, model_json, manifest, layers, archive),
+        *(graph, binary_graph_def, text_graph_def, model_json, manifest, layers, keras_file, archive),
         *(saved_model, checkpoint, op_spec, tree_ensemble, example),
     )
 }

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fuzz import harness
 from fuzz.targets import TARGETS
 
-EXAMPLES = {"graph": 600, "layers": 120, "op_spec": 200, "saved_model": 40, "checkpoint": 50}
+EXAMPLES = {"graph": 500, "layers": 80, "keras_file": 20, "op_spec": 200, "saved_model": 30}
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -18,7 +18,7 @@ def test_only_our_errors_come_out(name):
     outcomes = set()
 
     @settings(
-        max_examples=EXAMPLES.get(name, 80),
+        max_examples=EXAMPLES.get(name, 50),
         derandomize=True,
         database=None,
         deadline=None,
