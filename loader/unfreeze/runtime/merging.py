@@ -49,7 +49,7 @@ class _Group:
         return list(map(attempt, self.items))
 
     def run_merged(self, cancellation: Cancellation) -> list[Sequence[Array]] | None:
-        """Each call's results. None if the batch cannot run, and no calls if its results do not go by rows."""
+        """Each call's results. None if the batch cannot run; empty if its results do not go by rows."""
         route, count, has_examples = self.route, len(self.items), self.has_examples
         leading = {() if has_examples else array.shape[:1] or None for array in self.items[0]}
         is_open = all(not feed.declared.shape or feed.declared.shape[0] < 0 for feed in route.feeds.values())
