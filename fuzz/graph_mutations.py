@@ -97,8 +97,9 @@ def _change_dtype(rng, nodes):
     for attr in (node.attr[name] for node in nodes for name in sorted(node.attr)):
         if attr.type == old.number:
             attr.type = new.number
-        elif attr.tensor.dtype == old.number and (array := _values(attr.tensor)) is not None:
-            if new.numpy.kind != "O":
+        elif attr.tensor.dtype == old.number:
+            array = _values(attr.tensor)
+            if array is not None and new.numpy.kind != "O":
                 with np.errstate(all="ignore"):
                     attr.tensor.CopyFrom(encode_tensor(Tensor.of(array.astype(new.numpy), new)))
 

@@ -57,7 +57,8 @@ async def _places(shard: Shard, file: File, options: Options, is_unpacked: bool)
     is_foreign = is_unpacked or isinstance(file.location, Url)
     if isinstance(location, Path) and is_foreign and any(map(_may_steer, (shard.path, unquote(shard.path)))):
         raise FetchError(
-            f"{file.source} names {shard.name!r}, by which a remote manifest or an archive could choose any local file."
+            f"{file.source} names {shard.name!r}, by which a remote manifest or an archive "
+            "could choose any local file."
         )
     return [location]
 

@@ -84,7 +84,7 @@ def _patches(x: Array, windows: Sequence[Window]) -> Array:
 
 def _gathered_patches(x: Array, windows: Sequence[Window]) -> Array:
     """The same as a copy, for taps so far apart that the padding would dwarf the input."""
-    places = []
+    places: list[slice | Array] = [slice(None)]
     for axis, (window, length) in enumerate(zip(windows, x.shape[1:-1], strict=True)):
         before, after = window.pads(length)
         starts = np.arange(-before, length + after - window.span + 1, window.stride)
@@ -92,7 +92,7 @@ def _gathered_patches(x: Array, windows: Sequence[Window]) -> Array:
         shape = [1] * (2 * len(windows))
         shape[axis], shape[len(windows) + axis] = taps.shape
         places.append(np.where((taps >= 0) & (taps < length), taps, length).reshape(shape))
-    return np.pad(x, [(0, 0), *[(0, 1)] * len(windows), (0, 0)])[:, *places, :]
+    return np.pad(x, [(0, 0), *[(0, 1)] * len(windows), (0, 0)])[tuple(places)]
 
 
 def _blocks(shape: Dims, most: int) -> Iterator[tuple[int | slice, ...]]:
