@@ -255,7 +255,7 @@ async def test_rounds_of_load_run_and_dispose_leave_nothing(tmp_path):
     assert objects < 100
 
 
-@pytest.mark.parametrize("options", [{"engine": "gpu"}, {"threads": 0}])
+@pytest.mark.parametrize("options", [{"engine": "gpu"}, {"threads": 0}, {"limits": {}}])
 def test_wrong_options_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         FrozenModel("model.json", **options)

@@ -66,6 +66,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.engine not in ("auto", "numpy"):
             raise InputError(f"engine must be 'auto' or 'numpy', not {self.engine!r}.")
+        if not isinstance(self.limits, Limits):
+            raise InputError(f"limits must be an unfreeze.Limits, not {self.limits!r}.")
         if self.threads is not None:
             check_positive(threads=self.threads)
 

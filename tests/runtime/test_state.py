@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support.graphs import imported, tensorflow_1
-from unfreeze import ExecutionError, FrozenModel, register_op
+from unfreeze import ExecutionError, FrozenModel, InputError, register_op
 from unfreeze.graph.ir import Node
 from unfreeze.graph.registry import REGISTRY
 
@@ -140,3 +140,24 @@ def test_custom_stateful_ops_keep_their_order(engine, monkeypatch):
     nodes = [Node("second", "Tick", controls=("first",)), Node("first", "Tick")]
     results = FrozenModel.from_graph(nodes, engine=engine).run({}, ["second", "first"])
     assert results == {"first": 0, "second": 1}
+
+
+@pytest.mark.parametrize("choice", [True, False])
+def test_a_write_in_a_nested_branch_of_a_branch_that_is_always_taken(choice, engine):
+    with tensorflow_1() as graph:
+        pred, variable = v1.placeholder(tf.bool, [], "pred"), v1.Variable(1, use_resource=True)
+
+        def nested():
+            return tf.cond(pred, lambda: variable.assign_add(2) * 10, lambda: tf.constant(0))
+
+        name = tf.cond(tf.constant(True), nested, lambda: tf.constant(-1)).name
+    model = imported(graph, engine=engine)
+    model.run({}, [], targets=variable.initializer.name)
+    assert [model.run({"pred": choice}, name)[name] for _ in range(2)] == ([30, 50] if choice else [0, 0])
+
+
+def test_a_handle_is_not_a_result(engine):
+    with tensorflow_1() as graph:
+        handle = v1.Variable(1, use_resource=True).handle.name
+    with pytest.raises(InputError, match="is a resource"):
+        imported(graph, engine=engine).run({}, handle)

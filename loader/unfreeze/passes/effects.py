@@ -1,11 +1,11 @@
 """Which nodes do more than compute their outputs from their inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from unfreeze.graph.ir import Graph, Node
 from unfreeze.graph.registry import REGISTRY, Op
-from unfreeze.graph.traversal import all_nodes, ordered
+from unfreeze.graph.traversal import all_nodes, has_dataflow, ordered
 
 
 def reaches(node: Node, test: Callable[[Node], bool]) -> bool:
@@ -32,6 +32,18 @@ def after_effects(graph: Graph) -> set[str]:
         if has_effect(node) or not found.isdisjoint(node.sources):
             found.add(node.name)
     return found
+
+
+def with_effects_kept(function: Graph, ends: Iterable[str]) -> Graph:
+    """The function with targets that keep its effects, whichever of its outputs are read.
+
+    An effect inside a nested branch or loop may be dead, and so would be all that waited for it. There the
+    targets are `ends`, the nodes that all the others lead to.
+    """
+    targets = [node.name for node in function if has_effect(node)]
+    if targets and has_dataflow(function):
+        targets = [name for name in dict.fromkeys(ends) if name not in function.inputs]
+    return function.replace(targets=targets)
 
 
 def is_handle(node: Node) -> bool:

@@ -8,7 +8,7 @@ from unfreeze.graph.dtypes import DType
 from unfreeze.graph.inference import Facts
 from unfreeze.graph.ir import Graph, Node, Ref, placeholder_node
 from unfreeze.passes.dataflow import frames
-from unfreeze.passes.effects import has_effect
+from unfreeze.passes.effects import has_effect, with_effects_kept
 from unfreeze.passes.prune import prune
 from unfreeze.passes.rewiring import Names, rewired
 from unfreeze.passes.rewriting import stand_in
@@ -80,7 +80,7 @@ class _Loop:
         effects = [node.name for node in inner if has_effect(node)]
         if any((effect in cond.nodes) == (effect in body.nodes) for effect in effects):
             raise _Irregular
-        cond, body = (f.replace(targets=[e for e in effects if e in f.nodes]) for f in (cond, body))
+        cond, body = (with_effects_kept(f, [ref.node for ref in f.outputs]) for f in (cond, body))
 
         builder = (
             NodeDefBuilder(name, "While" if effects else "StatelessWhile")

@@ -10,7 +10,7 @@ from unfreeze.graph.ir import Graph, Node, Ref, const_node, placeholder_node
 from unfreeze.graph.tensor import Tensor
 from unfreeze.graph.traversal import ordered
 from unfreeze.passes.dataflow import Condition, Liveness
-from unfreeze.passes.effects import has_effect
+from unfreeze.passes.effects import has_effect, with_effects_kept
 from unfreeze.passes.prune import prune
 from unfreeze.passes.rewiring import Names
 from unfreeze.passes.rewriting import stand_in
@@ -27,14 +27,14 @@ def switches_to_if(graph: Graph, facts: Facts) -> Graph:
         conditional = _Conditional(graph, facts, liveness, names, predicate)
         made = conditional.convert(merges, index_is_read)
         nodes.update((node.name, node) for node in made)
-        copies.update(name for branch in made[0].functions for name in branch.targets)
+        copies.update(node.name for branch in made[0].functions for node in branch if has_effect(node))
     result = prune(graph.replace(nodes.values()))
     # Copying a node into several branches is harmless unless it has an effect.
     return graph if any(count + (name in result.nodes) > 1 for name, count in copies.items()) else result
 
 
 def _groups(graph: Graph, liveness: Liveness) -> dict[tuple[Ref, int], list[Node]]:
-    """Outermost Merges by predicate and by how many others come before them, so that none feeds its own If."""
+    """Outermost Merges by predicate and by how many come before them, so that none feeds its own If."""
     groups: defaultdict[tuple[Ref, int], list[Node]] = defaultdict(list)
     depth: dict[str, int] = {}
     for node in ordered(graph):
@@ -64,14 +64,15 @@ class _Conditional:
             assert dtype is not None
             declared.append(placeholder_node(argument, dtype))
             inputs.append(NodeOut(*ref, dtype))
-        effects = [[node.name for node in nodes if has_effect(node)] for nodes, _ in sides]
-        builder = NodeDefBuilder(name, "If" if any(effects) else "StatelessIf")
+        is_stateful = any(has_effect(node) for nodes, _ in sides for node in nodes)
+        builder = NodeDefBuilder(name, "If" if is_stateful else "StatelessIf")
         builder.input(*self.predicate, "bool").input(inputs)
-        for side, (nodes, outputs), targets in zip(("else", "then"), sides, effects, strict=True):
+        for side, (nodes, outputs) in zip(("else", "then"), sides, strict=True):
             branch = Graph(
-                [*declared, *nodes], inputs=self.arguments.values(), outputs=outputs, targets=targets
+                [*declared, *nodes], inputs=self.arguments.values(), outputs=outputs, name=f"{name}_{side}"
             )
-            builder.attr(f"{side}_branch", branch.replace(name=f"{name}_{side}"))
+            awaited = [control for merge in merges for control in merge.controls if control in branch.nodes]
+            builder.attr(f"{side}_branch", with_effects_kept(branch, [*(r.node for r in outputs), *awaited]))
         for control in self.controls:
             builder.control_input(control)
         dtypes: list[DType | None] = []

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from unfreeze.errors import AsyncRequiredError, FormatError, InputError, listed
 from unfreeze.graph.bundle import Bundle, Signature, TensorInfo
 from unfreeze.graph.context import Cancellation
-from unfreeze.graph.dtypes import DType
+from unfreeze.graph.dtypes import OPAQUE, DType
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.registry import REGISTRY
@@ -46,7 +48,14 @@ class Route:
 
     def run(self, values: Sequence[Any], cancellation: Cancellation | None = None) -> list[Any]:
         feeds = {ref: feed.take(value) for (ref, feed), value in zip(self.feeds.items(), values, strict=True)}
-        return self.runner.run(feeds, self.fetches, self.targets, cancellation)
+        results = self.runner.run(feeds, self.fetches, self.targets, cancellation)
+        for position, result in enumerate(results):
+            if not isinstance(result, np.ndarray):
+                raise InputError(
+                    f"The output {self.names[position]!r} is a resource or a list, which no array can hold. "
+                    "Ask for a node that reads it."
+                )
+        return results
 
     def named(self, results: Sequence[Any]) -> dict[str, Any]:
         return dict(zip(self.names, results, strict=True))
@@ -69,7 +78,13 @@ class Router:
 
 
 def names_of(names: Names | None) -> tuple[str, ...] | None:
-    return None if names is None else (names,) if isinstance(names, str) else tuple(names)
+    if names is None:
+        return None
+    given = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+    for name in given:
+        if not isinstance(name, str):
+            raise InputError(f"The name of each output or target must be a str, not {name!r}.")
+    return given
 
 
 def _find_route(runner: Runner, request: Request) -> Route:
@@ -159,7 +174,7 @@ def _feeds(runner: Runner, signature: Signature, names: Sequence[str]) -> dict[R
 
 def has_outputs(node: Node) -> bool:
     op = REGISTRY.get(node.op)
-    return op is None or bool(op.spec.outputs)
+    return op is None or any(arg.dtype not in OPAQUE for arg in op.spec.outputs)
 
 
 def _default_outputs(graph: Graph, signature: Signature, feeds: Mapping[Ref, Feed]) -> tuple[str, ...]:
