@@ -8,29 +8,32 @@ from unfreeze.graph.shapes import merge
 from unfreeze.ops.common import unchanged
 from unfreeze.ops.numerics import only, round_half_away
 
-_LEVELS = ["num_bits: int = 8", "narrow_range: bool = false"]
+LEVELS = ["num_bits: int = 8", "narrow_range: bool = false"]
 _WITH_RANGE = ["inputs: float", "min: float", "max: float"]
 _OUTPUTS = ["outputs: float"]
 
 
-@op("FakeQuantWithMinMaxVarsPerChannel", inputs=_WITH_RANGE, outputs=_OUTPUTS, attrs=_LEVELS, shape=unchanged)
-def fake_quantize(x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool) -> Array:
-    """The range is first moved so that zero is one of the levels."""
+def nudged(low: Array, high: Array, num_bits: int, narrow_range: bool) -> tuple[Array, ...]:
+    """The range, moved so that zero is one of the levels; its step; and how many levels are below zero."""
     if not 2 <= num_bits <= 16:
         raise ValueError(f"num_bits must be between 2 and 16, not {num_bits}")
-    if low.ndim:
-        merge(merge(low.shape, high.shape), x.shape[-1:])
     first, last = int(narrow_range), 2**num_bits - 1
     step = (high - low) / (last - first)
     zero = round_half_away(np.clip(first - low / step, first, last))
-    start, end = (first - zero) * step, (last - zero) * step
-    levels = np.floor(
-        (np.clip(x, start, end) - start) * ((last - first) / (high - low)) - (zero - first) + 0.5
-    )
+    return (first - zero) * step, (last - zero) * step, step, zero - first
+
+
+@op("FakeQuantWithMinMaxVarsPerChannel", inputs=_WITH_RANGE, outputs=_OUTPUTS, attrs=LEVELS, shape=unchanged)
+def fake_quantize(x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool) -> Array:
+    if low.ndim:
+        merge(merge(low.shape, high.shape), x.shape[-1:])
+    start, end, step, below_zero = nudged(low, high, num_bits, narrow_range)
+    steps = 2**num_bits - 1 - narrow_range
+    levels = np.floor((np.clip(x, start, end) - start) * (steps / (high - low)) - below_zero + 0.5)
     return np.where((low == 0) & (high == 0), 0, levels * step)
 
 
-@op("FakeQuantWithMinMaxVars", inputs=_WITH_RANGE, outputs=_OUTPUTS, attrs=_LEVELS, shape=unchanged)
+@op("FakeQuantWithMinMaxVars", inputs=_WITH_RANGE, outputs=_OUTPUTS, attrs=LEVELS, shape=unchanged)
 def fake_quantize_vars(x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool) -> Array:
     return fake_quantize(x, only(low, "min"), only(high, "max"), num_bits=num_bits, narrow_range=narrow_range)
 
@@ -39,7 +42,7 @@ def fake_quantize_vars(x: Array, low: Array, high: Array, *, num_bits: int, narr
     "FakeQuantWithMinMaxArgs",
     inputs=_WITH_RANGE[:1],
     outputs=_OUTPUTS,
-    attrs=["min: float = -6.0", "max: float = 6.0", *_LEVELS],
+    attrs=["min: float = -6.0", "max: float = 6.0", *LEVELS],
     shape=unchanged,
 )
 def fake_quantize_args(x: Array, *, min: float, max: float, num_bits: int, narrow_range: bool) -> Array:

@@ -111,6 +111,34 @@ def sparse_slice(indices: Array, values: Array, shape: Array, start: Array, size
     return moved[kept], values[kept], np.clip(shape - start, 0, size)
 
 
+def _split_shapes(_: Fact, __: Fact, ___: Fact, shape: Fact, *, num_split: int) -> list[Shape]:
+    parts = [(UNKNOWN, leading(shape.shape)), vector(), shape.shape]
+    return [part for part in parts for _ in range(num_split)]
+
+
+@op(
+    "SparseSplit",
+    inputs=["split_dim: int64", "indices: int64", "values: T", "shape: int64"],
+    outputs=[output.replace(": ", ": num_split * ") for output in SPARSE_OUTPUTS],
+    attrs=["num_split: int >= 1", "T: type"],
+    shape=_split_shapes,
+)
+def sparse_split(
+    split_dim: Array, indices: Array, values: Array, shape: Array, *, num_split: int
+) -> tuple[Any, ...]:
+    """The first parts are the longer ones."""
+    axis = shapes.normal_axis(split_dim.item(), len(shape))
+    length, longer = divmod(shape[axis], num_split)
+    if not length:
+        raise ValueError(f"an axis of size {shape[axis]} cannot be split in {num_split}")
+    is_axis = np.arange(len(shape)) == axis
+    bounds = [(i * length + min(i, longer), length + (i < longer)) for i in range(num_split)]
+    parts = [
+        sparse_slice(indices, values, shape, is_axis * at, np.where(is_axis, n, shape)) for at, n in bounds
+    ]
+    return tuple(zip(*parts, strict=True))
+
+
 def _filled_shapes(indices: Fact, values: Fact, shape: Fact, _: Fact) -> list[Shape]:
     return [(UNKNOWN, leading(shape.shape)), vector(), (leading(shape.as_shape()),), (leading(values.shape),)]
 

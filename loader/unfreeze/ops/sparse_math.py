@@ -127,11 +127,11 @@ def _reduce(
     return result.reshape(dims if keep_dims else shape[is_kept])
 
 
-for _name, _combine, _types in (("Sum", np.add, NUMBER), ("Max", np.maximum, REAL)):
+for _name, _reducer, _types in (("Sum", np.add, NUMBER), ("Max", np.maximum, REAL)):
     op(
         f"SparseReduce{_name}",
         inputs=[*_operand("input"), "reduction_axes: int32"],
         outputs=["output: T"],
         attrs=["keep_dims: bool = false", _types],
         shape=_reduced_shape,
-    )(functools.partial(_reduce, _combine))
+    )(functools.partial(_reduce, _reducer))

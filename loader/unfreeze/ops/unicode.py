@@ -62,7 +62,7 @@ def _decoded_shapes(x: Fact) -> list[Shape]:
 def decode_with_offsets(x: Array, *, attrs: Mapping[str, Any]) -> tuple[list[int], ...]:
     _check_utf8(attrs["input_encoding"])
     least = 0x20 if attrs["replace_control_characters"] else 0
-    splits, codes, offsets = [0], [], []
+    splits, codes, offsets = [0], list[Any](), list[int]()
     for text in x.ravel().tolist():
         for code, offset in _code_points(text):
             if code is None and attrs["errors"] == "strict":

@@ -1,6 +1,9 @@
 """Ops that TensorFlow.js lacks and ordinary graphs use: preprocessing, sparse arithmetic, gradients."""
 
+import io
+
 import numpy as np
+from PIL import Image
 
 from tests.ops.harness import Case, const
 from tests.ops.samples import i32, i64, sample, text
@@ -63,6 +66,7 @@ A = [i64([[0, 1], [0, 3], [2, 0]]), [1.0, -2.0, 3.0], i64([3, 4])]
 B = [i64([[0, 3], [1, 1], [2, 0]]), [2.0, 0.25, 4.0], i64([3, 4])]
 SPARSE = [
     *(Case("SparseConcat", list(map(list, zip(A, B, A, strict=True))), {"concat_dim": k}) for k in (0, -1)),
+    *(Case("SparseSplit", [i64(axis), *A], {"num_split": 3}) for axis in (0, -1)),
     *(Case("SparseAdd", [*A, *B, threshold]) for threshold in (0.0, 0.5)),
     Case("SparseTensorDenseAdd", [*A, sample(3, 4)]),
     *(Case(f"SparseDenseCwise{op}", [*A, sample(3, 1)]) for op in ("Add", "Mul", "Div")),
@@ -223,4 +227,49 @@ NUMBERS = [
     ),
 ]
 
-CASES = [*COLORS, *STRINGS, *SPARSE, *GRAPHS, *NUMBERS]
+
+def png(mode):
+    file = io.BytesIO()
+    Image.fromarray(sample(4, 5, 4, dtype="uint8") * 6).convert(mode).save(file, "PNG")
+    return text(file.getvalue())
+
+
+PICTURES = [
+    *(
+        Case("DecodePng", [png(mode)], {"channels": channels})
+        for mode in ("L", "LA", "RGB", "RGBA")
+        for channels in ((0, 1, 3, 4) if "L" in mode else (0, 3, 4))
+    ),
+    Case("DecodeImage", [png("P")], {"channels": 3}),
+    Case("DecodeImage", [const(png("RGB"))]),
+    Case("DecodeImage", [text(png("RGB").item()[:60])], fails=True),
+]
+
+
+def norm_gradient(version, **attrs):
+    def build(tf, x, scale, offset):
+        forward = getattr(tf.raw_ops, f"FusedBatchNorm{version}")
+        y = forward(x=x, scale=scale, offset=offset, mean=offset, variance=scale * scale, **attrs)[0]
+        return tf.gradients(y, [x, scale, offset], tf.sin(x * 9))
+
+    return build
+
+
+GRADIENTS = [
+    *(
+        Case(
+            f"FusedBatchNormGrad{v}", [IMAGES, X[:, 0], X[:, 1]], build=norm_gradient(v, is_training=training)
+        )
+        for v in ("", "V2", "V3")
+        for training in (True, False)
+    ),
+    Case("FakeQuantWithMinMaxArgsGradient", [X + 1, X], {"min": -0.5, "max": 1.0, "num_bits": 3}),
+    *(Case("FakeQuantWithMinMaxVarsGradient", [X + 1, X, *ends]) for ends in ((-0.5, 1.0), (0.0, 0.0))),
+    Case("FakeQuantWithMinMaxVarsPerChannelGradient", [X + 1, X, [-1.0, 0, -0.1, 0.2], [1.0, 0.5, 0.3, 1]]),
+    *(
+        Case(f"SparseSegment{how}Grad", [X, [4, 0, 4, 1], [0, 0, 2, 2], 6])
+        for how in ("Sum", "Mean", "SqrtN")
+    ),
+]
+
+CASES = [*PICTURES, *GRADIENTS, *COLORS, *STRINGS, *SPARSE, *GRAPHS, *NUMBERS]
