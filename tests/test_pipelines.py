@@ -8,6 +8,7 @@ import pytest
 from tests.support.graphs import endless_model, model_of
 from tests.support.web_models import tiny_weights, write_tiny_model
 from unfreeze import Batcher, ExecutionError, InputError, Predictor
+from unfreeze.onnx.regions import Region
 from unfreeze.runtime.runner import Runner
 
 TABLE = np.arange(10, dtype=np.float32) * 10
@@ -21,14 +22,16 @@ def lookup(engine):
 
 
 @pytest.fixture
-def batch_sizes(monkeypatch):
-    sizes, run = [], Runner.run
+def batch_sizes(monkeypatch, engine):
+    executor = Region if engine == "auto" else Runner
+    sizes, run = [], executor.run
 
     def counting(self, feeds, *rest):
-        sizes.append(len(next(iter(feeds.values()))))
+        (batch,) = feeds if engine == "auto" else feeds.values()
+        sizes.append(len(batch))
         return run(self, feeds, *rest)
 
-    monkeypatch.setattr(Runner, "run", counting)
+    monkeypatch.setattr(executor, "run", counting)
     return sizes
 
 

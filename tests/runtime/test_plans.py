@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import model_of
-from unfreeze import ExecutionError, FrozenModel, LimitError, Limits
+from unfreeze import ExecutionError, FrozenModel, InputError, LimitError, Limits
 from unfreeze.graph import Graph
 from unfreeze.graph.draft import Draft
 from unfreeze.graph.dtypes import DType
@@ -55,3 +55,26 @@ def test_a_failure_names_its_node(engine):
     model = model_of(lambda d, a, b: d.op("AddV2", a, b, name="sum"), (-1,), (-1,), engine=engine)
     with pytest.raises(ExecutionError, match=r"'sum' \(AddV2\)"):
         model.predict([np.ones(2), np.ones(3)])
+
+
+def test_a_warm_call_still_checks_and_converts_inputs_unlike_the_last():
+    model = model_of(lambda d, x: d.op("Neg", x), (-1, 2))
+    for x in (
+        np.ones((1, 2), np.float32),
+        np.ones((1, 2), np.float32),
+        np.ones((1, 2)),
+        np.ones((3, 2), ">f4"),
+    ):
+        np.testing.assert_array_equal(model.predict(x), np.full(x.shape, -1, np.float32), strict=True)
+    for x in (np.ones((3, 3), np.float32), np.ones((3, 2), np.int32)):
+        with pytest.raises(InputError):
+            model.predict(x)
+
+
+def test_rows_of_a_huge_table_are_taken_on_numpy(monkeypatch):
+    monkeypatch.setattr("unfreeze.onnx.units._HUGE_TABLE", 39)
+    model = model_of(
+        lambda d, x: d.op("GatherV2", np.arange(10, dtype=np.float32), d.op("Cast", x, DstT="int32"), 0), (1,)
+    )
+    assert model.predict(np.array([7.0])).tolist() == [7]
+    assert plan_of(model, [7]).placement().numpy == {"GatherV2": 1}

@@ -14,6 +14,7 @@ from unfreeze.onnx.held import Held
 from unfreeze.onnx.lowerings.table import NotLowered, has_lowering, held_for, lower_nodes, need
 
 _LOOPS = ("While", "StatelessWhile")
+_HUGE_TABLE = 256 << 20
 _LIST_MAKERS = ("TensorListFromTensor", "TensorListReserve")
 
 
@@ -53,9 +54,15 @@ class Units:
         sources = [self._graph.nodes[name] for name in node.sources if name != loop.name]
         return all(source.op == "Const" and not source.controls for source in sources)
 
+    def _reads_a_huge_table(self, node: Node) -> bool:
+        table = self._facts[node.inputs[0]].constant if node.op.startswith("Gather") and node.inputs else None
+        return table is not None and table.nbytes > _HUGE_TABLE
+
     def _obstacle(self, unit: Sequence[Node]) -> str | None:
         if not has_lowering(unit[0]) or unit[0].name in self._graph.inputs:
             return "it has no ONNX form"
+        if not self._writes_a_file and self._reads_a_huge_table(unit[0]):
+            return "NumPy takes rows of so large a table where it lies, and a session would need a copy"
         inside = {node.name for node in unit}
         try:
             tensors = {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,9 +14,9 @@ import numpy as np
 
 from unfreeze.graph.context import Cancellation, Resource, Resources, TooLarge
 from unfreeze.graph.inference import infer
-from unfreeze.graph.ir import Graph, Node
+from unfreeze.graph.ir import Graph, Node, Ref
 from unfreeze.graph.traversal import all_graphs, all_nodes, has_dataflow
-from unfreeze.onnx.regions import REGION
+from unfreeze.onnx.regions import REGION, Region
 from unfreeze.options import Options
 from unfreeze.passes.effects import writes_state
 from unfreeze.runtime.checks import check_growth, check_port
@@ -23,6 +25,7 @@ from unfreeze.runtime.dataflow import DataflowExecutor
 from unfreeze.runtime.steps import Stopped
 from unfreeze.runtime.straight import StraightExecutor
 
+_CLOCK = itertools.count()
 _BYTES_PER_NODE = 2000
 _FREE_OPS = frozenset({"Const", "Placeholder", "NoOp"})
 
@@ -85,6 +88,25 @@ class Plan:
             i for i, ref in enumerate(outputs) if nodes[ref.node].op != REGION or ref in seen_elsewhere
         ]
 
+    @functools.cached_property
+    def sole_region(self) -> Region | None:
+        """The region that takes the feeds and gives the fetches, in order, if that is the whole plan."""
+        graph = self._main.graph
+        steps = [node for node in graph if node.name not in graph.inputs]
+        if [node.op for node in steps] != [REGION] or steps[0].inputs != tuple(map(Ref, graph.inputs)):
+            return None
+        region: Region = steps[0].attrs["region"]
+        return (
+            region
+            if graph.outputs == tuple(Ref(steps[0].name, i) for i in range(len(region.outputs)))
+            else None
+        )
+
+    def touch(self) -> bool:
+        """Note a use. False if something that it has baked in has been written since."""
+        self.last_use = next(_CLOCK)
+        return not self._versions or self.is_current
+
     @property
     def nbytes(self) -> int:
         return self._main.nbytes + sum(program.nbytes for program in list(self._functions.values()))
@@ -92,7 +114,7 @@ class Plan:
     @property
     def is_current(self) -> bool:
         """Whether nothing that it has baked in has been written since."""
-        return not self._versions or all(resource.version == version for resource, version in self._versions)
+        return all(resource.version == version for resource, version in self._versions)
 
     def run(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
         if self._uses_numpy:

@@ -1,7 +1,6 @@
 """Keeping the plans that were used last, up to a number of bytes."""
 
 from collections.abc import Hashable
-from itertools import count
 
 from unfreeze.runtime.plan import Plan
 
@@ -15,17 +14,13 @@ class PlanCache:
 
     def __init__(self) -> None:
         self._plans: dict[Hashable, Plan] = {}
-        self._clock = count()
 
     def get(self, key: Hashable) -> Plan | None:
         plan = self._plans.get(key)
-        if plan is None or not plan.is_current:
-            return None
-        plan.last_use = next(self._clock)
-        return plan
+        return plan if plan is not None and plan.touch() else None
 
     def put(self, key: Hashable, plan: Plan) -> None:
-        plan.last_use = next(self._clock)
+        plan.touch()
         plans = {k: p for k, p in self._plans.items() if p.is_current} | {key: plan}
         sizes = {k: p.nbytes for k, p in plans.items()}
         excess = sum(sizes.values()) - max(LEAST_BUDGET, LARGE_PLANS * max(sizes.values()))

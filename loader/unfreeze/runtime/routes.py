@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -18,6 +19,7 @@ from unfreeze.graph.registry import REGISTRY
 from unfreeze.passes.cut import cut
 from unfreeze.runtime.checks import first_dynamic_node
 from unfreeze.runtime.inputs import Feed
+from unfreeze.runtime.plan import Plan
 from unfreeze.runtime.runner import Runner
 
 Names: TypeAlias = str | Iterable[str]
@@ -38,7 +40,7 @@ class Request(NamedTuple):
     only_static: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Route:
     runner: Runner
     feeds: dict[Ref, Feed]
@@ -46,8 +48,24 @@ class Route:
     fetches: tuple[Ref, ...]
     targets: tuple[str, ...]
 
+    _last: tuple[list[Any], weakref.ref[Plan]] | None = None
+    """The types and shapes that the last call fed, and its plan, if that is a single region."""
+
     def run(self, values: Sequence[Any], cancellation: Cancellation | None = None) -> list[Any]:
+        # A small model runs in tens of microseconds, so inputs like the last ones skip all the layers below.
+        last = self._last
+        if last and last[0] == [type(v) is np.ndarray and (v.dtype, v.shape) for v in values]:
+            plan = last[1]()
+            if plan and plan.sole_region and plan.touch():
+                return plan.sole_region.run(values, cancellation)
+        return self._check_and_run(values, cancellation)
+
+    def _check_and_run(self, values: Sequence[Any], cancellation: Cancellation | None) -> list[Any]:
         feeds = {ref: feed.take(value) for (ref, feed), value in zip(self.feeds.items(), values, strict=True)}
+        plan = self.runner.plan_for(feeds, self.fetches, self.targets, cancellation)
+        if plan.sole_region:
+            self._last = [(array.dtype, array.shape) for array in feeds.values()], weakref.ref(plan)
+            return plan.sole_region.run([*feeds.values()], cancellation)
         results = self.runner.run(feeds, self.fetches, self.targets, cancellation)
         for position, result in enumerate(results):
             if not isinstance(result, np.ndarray):
