@@ -26,7 +26,12 @@ def fit_to_target(graph: Graph, selection: Selection, settings: Settings) -> Fit
         graph = everywhere(graph, fold_dilation)
     graph = everywhere(graph, fold_batch_norm)
     return fit(
-        graph, target=settings.to, resources=selection.runner.resources, input_names=list(selection.inputs)
+        graph,
+        target=settings.to,
+        resources=selection.runner.resources,
+        input_names=list(selection.inputs),
+        int32_inputs=settings.to == "onnx"
+        and selection.runner.bundle.format in ("graph-model", "frozen-model"),
     )
 
 

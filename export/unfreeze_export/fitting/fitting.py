@@ -27,7 +27,7 @@ from unfreeze_export.fitting.features import Parser, split_examples
 from unfreeze_export.fitting.frames import lower_functions
 from unfreeze_export.fitting.functions import own_outputs
 from unfreeze_export.fitting.lists import lists_to_tensors
-from unfreeze_export.fitting.narrowing import mark_wide_inputs, narrow, narrowing_notes
+from unfreeze_export.fitting.narrowing import feed_int32, mark_wide_inputs, narrow, narrowing_notes
 from unfreeze_export.fitting.rewrites import (
     activations,
     arithmetic,
@@ -84,8 +84,13 @@ class Fitted:
         return {name: _as(name, values[name], dtype) for name, dtype in dtypes.items()}
 
 
-def fit(graph: Graph, *, target: str, resources: Resources, input_names: Sequence[str]) -> Fitted:
-    """Rewrite what can be rewritten. What cannot is left for `check` to name."""
+def fit(
+    graph: Graph, *, target: str, resources: Resources, input_names: Sequence[str], int32_inputs: bool = False
+) -> Fitted:
+    """Rewrite what can be rewritten. What cannot is left for `check` to name.
+
+    With `int32_inputs`, integers are fed as int32, as they are to the same graph in TensorFlow.js.
+    """
     source_dtypes = _input_dtypes(graph, input_names)
     is_web = target in RUNTIMES
     graph = prune(graph)
@@ -104,6 +109,8 @@ def fit(graph: Graph, *, target: str, resources: Resources, input_names: Sequenc
     if is_web:
         graph = _for_the_web(graph, names, notes, legacy=target == "frozen-model")
         initializer = initializer and _completed(narrow(initializer))
+    elif int32_inputs:
+        graph = feed_int32(graph, names, notes)
     metadata = {"features": features} if features else {}
     return Fitted(graph, names, initializer, metadata, list(dict.fromkeys(notes)), source_dtypes, parsers)
 

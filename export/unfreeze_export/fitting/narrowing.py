@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from unfreeze.errors import listed
+from unfreeze.graph.builder import NodeDefBuilder
 from unfreeze.graph.bundle import node_info
 from unfreeze.graph.draft import Draft
-from unfreeze.graph.dtypes import Array, DType
+from unfreeze.graph.dtypes import INTEGER, Array, DType
 from unfreeze.graph.inference import infer
-from unfreeze.graph.ir import Graph, Node, Ref
+from unfreeze.graph.ir import Graph, Node, Ref, placeholder_node
 from unfreeze.graph.registry import REGISTRY
 from unfreeze.graph.spec import ArgSpec
 from unfreeze.graph.tensor import Tensor
 from unfreeze.graph.traversal import all_nodes, consumers
 from unfreeze.passes.prune import prune
+from unfreeze.passes.rewiring import Names
 from unfreeze.passes.rewriting import everywhere
 
 NARROWED = {
@@ -71,6 +73,22 @@ def mark_wide_inputs(graph: Graph) -> Graph:
         if is_wide and divisor.op == "Const" and (divisor.attrs["value"].read() >= _FEWEST_BUCKETS).any():
             marked.add(source.name)
     return graph.replace(n.with_attrs(**{WIDE: True}) if n.name in marked else n for n in graph)
+
+
+def feed_int32(graph: Graph, input_names: list[str], notes: list[str]) -> Graph:
+    """Each input of another integer type becomes an int32 one and a Cast."""
+    nodes, inputs, names = dict(graph.nodes), list(graph.inputs), Names(graph.nodes)
+    for position, name in enumerate(graph.inputs):
+        dtype, shape = nodes[name].attrs["dtype"], nodes[name].attrs.get("shape")
+        if dtype in INTEGER and dtype != DType.int32:
+            fed = placeholder_node(names.fresh(f"{name}/int32"), DType.int32, shape)
+            nodes[name] = NodeDefBuilder(name, "Cast").input(fed).attr("DstT", dtype).finalize()
+            nodes[fed.name], inputs[position] = fed, fed.name
+            notes.append(
+                f"The input {input_names[position]!r} takes int32, as in TensorFlow.js; "
+                f"keep it within {dtype}."
+            )
+    return graph.replace(nodes.values(), inputs=inputs)
 
 
 def narrowing_notes(graph: Graph, input_names: list[str]) -> list[str]:
