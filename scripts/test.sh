@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
 .venv/bin/python -m pip install --quiet uv
-.venv/bin/uv pip install --quiet --python .venv --editable '.[test]'
+.venv/bin/uv pip install --quiet --python .venv --compile-bytecode --editable '.[test]'
 
 # Exports are checked in real TensorFlow.js, under Node and in Chromium. Without them those tests skip.
 missing=()
