@@ -215,6 +215,8 @@ async def test_a_key_hides_a_node_but_not_its_tensor(tmp_path):
     model = await unfreeze.load_frozen_model(write_files(tmp_path, model_files(document, shards)))
     results = model.run({"y": [[4, 4]]}, ["product", "product:0", "y"])
     assert [result.tolist() for result in results.values()] == [[[0, 3.5]], [[0, 4]], [[0, 3.5]]]
+    with pytest.raises(InputError, match="not given: 'y'"):
+        model.run({})
     with pytest.raises(InputError, match="too large"):
         model.predict(np.full((1, 2), 1e300))
     with pytest.raises(InputError, match="no signature 'other'.*'serving_default'"):

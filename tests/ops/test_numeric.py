@@ -7,7 +7,7 @@ import pytest
 
 from tests.ops.cases.elementwise import sizes_in_arithmetic
 from tests.ops.harness import Case, all_cases, const, raw_op, run_case
-from unfreeze import FrozenModel, UnfreezeError
+from unfreeze import FrozenModel, UnfreezeError, UnsupportedOpError
 from unfreeze.graph.dtypes import DType
 from unfreeze.graph.inference import infer
 from unfreeze.graph.ir import placeholder_node
@@ -120,3 +120,12 @@ def test_an_unseeded_op_differs_from_call_to_call_and_model_to_model(engine):
         with FrozenModel.from_graph(graph, engine=engine) as model:
             draws |= {model.run({}, ["node"])["node"].tobytes() for _ in range(2)}
     assert len(draws) == 4
+
+
+def test_a_cross_that_crashes_tensorflow_is_refused():
+    one, two = np.ones((1, 1), np.int64), np.ones(2, np.int64)
+    case = Case(
+        "SparseCrossHashed", [[np.zeros((1, 2), np.int64)], [one[0]], [two], [one], one[0, 0], True, two]
+    )
+    with pytest.raises(UnsupportedOpError, match="strong hash of dense integers"):
+        run_case(case, "numpy")

@@ -120,7 +120,11 @@ def sparse_cross_hashed(
     is_strong: Array,
     salt: Array,
 ) -> Sparse:
-    """TensorFlow hashes only the low four bytes of an integer, and a dense one only if the hash is strong."""
+    """TensorFlow hashes only the low four bytes of a sparse integer, and takes a dense one as it is."""
+    if is_strong and any(column.dtype != object for column in dense):
+        raise NotImplementedError(
+            "TensorFlow crashes on a strong hash of dense integers, so that has no value"
+        )
     hashed = functools.partial(sip_hash, salt.tolist()) if is_strong else fingerprint
     buckets = max(num_buckets.item(), 0) or np.iinfo(np.int64).max
 
@@ -128,5 +132,5 @@ def sparse_cross_hashed(
         return hashed(feature if isinstance(feature, bytes) else (feature & 0xFFFFFFFF).to_bytes(4, "little"))
 
     sparse = (indices, [each(number, column) for column in values], shapes)
-    dense = [each(number, column) if is_strong or column.dtype == object else column for column in dense]
+    dense = [each(number, column) if column.dtype == object else column for column in dense]
     return _crossed(sparse, dense, lambda n: n % 2**64, lambda ns: functools.reduce(chained, ns) % buckets)

@@ -11,7 +11,7 @@ from unfreeze.passes.rewiring import Names, rewired
 def cut(
     graph: Graph, feeds: Mapping[Ref, Fact], fetches: Sequence[Ref], targets: Sequence[str] = ()
 ) -> Graph:
-    """Each fed tensor becomes a Placeholder, under its node's name unless that node has other outputs in use."""
+    """Each fed tensor becomes a Placeholder, under its node's name unless its other outputs are used."""
     in_use = {ref for node in graph for ref in node.inputs} | {*fetches, *feeds}
     has_more = {ref.node for ref in in_use if ref.port}
     names = Names(graph.nodes)

@@ -7,7 +7,7 @@ from unfreeze.graph.ir import Graph, Node, Ref
 
 
 def rewired(graph: Graph, aliases: Mapping[Ref, Ref], nodes: Iterable[Node] | None = None) -> Graph:
-    """The graph, or these nodes in its place, with each edge and output that reads a key reading its value."""
+    """The graph, or these nodes in its place, with each edge and output moved to its alias."""
 
     def moved(node: Node) -> Node:
         if not any(ref in aliases for ref in node.inputs):

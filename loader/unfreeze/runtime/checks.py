@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from unfreeze.errors import FormatError, InputError, LimitError, UnsupportedOpError, listed
+from unfreeze.graph.bundle import Signature
 from unfreeze.graph.dtypes import OPAQUE
 from unfreeze.graph.facts import Fact
 from unfreeze.graph.inference import Facts, infer
@@ -48,9 +49,12 @@ def check_supported(graph: Graph) -> None:
         )
 
 
-def check_fed(graph: Graph) -> None:
+def check_fed(graph: Graph, signatures: Iterable[Signature]) -> None:
     fed = set(graph.inputs)
-    if missing := [node.name for node in graph if node.op == "Placeholder" and node.name not in fed]:
+    keys = {Ref.parse(info.name).node: key for s in signatures for key, info in s.inputs.items()}
+    if missing := [
+        keys.get(node.name, node.name) for node in graph if node.op == "Placeholder" and node.name not in fed
+    ]:
         raise InputError(f"The outputs need inputs that were not given: {listed(missing)}.")
 
 

@@ -151,7 +151,7 @@ class Runner:
         graph = simplify(graph, baker)
         if not any_op:
             checks.check_supported(graph)
-        checks.check_fed(graph)
+        checks.check_fed(graph, self.bundle.signatures.values())
         return graph, list(baker.baked)
 
     @contextlib.contextmanager

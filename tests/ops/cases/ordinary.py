@@ -82,13 +82,16 @@ SPARSE = [
                 [A[0], B[0]],
                 [["a", "b", "c"], i64([-1, 2**40 + 1, 7])],
                 [A[2], B[2]],
-                [i64([[-3], [4], [2**33]]), [["x"], ["y"], ["z"]]],
+                [dense, [["x"], ["y"], ["z"]]],
                 i64(buckets),
                 strong,
                 i64([3, 4]),
             ],
         )
-        for buckets, strong in ((0, False), (100, True))
+        for buckets, strong, dense in (
+            (0, False, i64([[-3], [4], [2**33]])),
+            (100, True, [["p"], [""], ["q"]]),
+        )
     ),
     *(
         Case(op, [*where, 4, weights], {"binary_output": binary})
