@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import signal
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,6 +16,13 @@ from unfreeze_cli.common import Loading, json_option, loading_options, say, say_
 from unfreeze_cli.converter_flags import converter_options, read_metadata, translate
 from unfreeze_export import Report, export
 from unfreeze_export.settings import TARGETS, Settings
+
+_NOT_FOLDERS = {
+    ".json": "Name the folder that is to hold model.json.",
+    ".onnx": "Add --to onnx.",
+    ".pb": "Add --to graph-def.",
+    ".tflite": "Export --to saved-model, and give that to TensorFlow's TFLite converter.",
+}
 
 
 @click.command("export", short_help="Write a model for the web, ONNX or TensorFlow, and verify it.")
@@ -54,6 +62,8 @@ def command(source: str, dest: str, loading: Loading, as_json: bool, **given: An
     options = translate(source, given | {"tags": loading.tags})
     loading = dataclasses.replace(loading, tags=options.pop("tags"))
     options = {name: value for name, value in options.items() if value is not None}
+    if "to" not in options and (advice := _NOT_FOLDERS.get(Path(dest).suffix.lower())):
+        raise click.UsageError(f"The default target writes a folder, and {dest} looks like a file. {advice}")
     try:
         Settings(**options)
     except InputError as error:

@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import errno
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -17,7 +18,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unfreeze.errors import ExportError, UnfreezeError, listed
+from unfreeze.options import Address
 from unfreeze_export.marks import is_marked_message, own_files
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,21 @@ class Destination:
     """With links resolved."""
     is_folder: bool
     force: bool
+
+    @classmethod
+    def at(cls, dest: Address, *, is_folder: bool, force: bool) -> "Destination":
+        text = os.fspath(dest)
+        if _URL.match(text):
+            raise ExportError(f"Cannot write to {text}: export to a local path, and upload that.")
+        if not is_folder and text.endswith(("/", os.sep)):
+            raise ExportError(f"This target writes one file, and {text} names a folder. Add the file's name.")
+        try:
+            path = Path(os.path.realpath(os.path.expanduser(text)))
+            with contextlib.suppress(FileNotFoundError):
+                path.stat()
+        except (OSError, ValueError) as error:
+            raise ExportError(f"Cannot write {text}: {getattr(error, 'strerror', error)}.") from None
+        return cls(path, is_folder, force)
 
     def check(self, *sources: Path) -> None:
         """Refuse a place that holds anything that would be lost."""

@@ -1,6 +1,7 @@
 """The steps of an export: choose, fit, run the source, write, run what was written, publish."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,7 +14,7 @@ from unfreeze_export import verifying, writers
 from unfreeze_export.building import finish, fit_to_target
 from unfreeze_export.comparing import worst_differences
 from unfreeze_export.destination import Destination
-from unfreeze_export.marks import is_shard
+from unfreeze_export.marks import is_shard, quantized_kinds
 from unfreeze_export.report import Counts, Report, constant_bytes, count_nodes
 from unfreeze_export.seeding import Trial
 from unfreeze_export.selecting import select
@@ -41,7 +42,7 @@ def export(
     """
     loading, others = split_keywords(keywords)
     settings = Settings(**others)
-    destination = Destination(Path(dest).resolve(), settings.to in writers.FOLDER_TARGETS, settings.force)
+    destination = Destination.at(dest, is_folder=settings.to in writers.FOLDER_TARGETS, force=settings.force)
     destination.check(*local_paths(source, manifest_url))
     with destination.staged() as draft:
         with opened(source, manifest_url, request_options, loading) as model:
@@ -52,7 +53,7 @@ def export(
             differences = worst_differences([trial.outputs for trial in trials], results)
             verifying.require_agreement(differences, report.tolerance, settings, is_random=is_random)
             report = dataclasses.replace(report, differences=differences)
-    return dataclasses.replace(report, dest=Path(dest))
+    return dataclasses.replace(report, dest=Path(os.path.expanduser(dest)))
 
 
 def _write(model: FrozenModel, draft: Path, settings: Settings) -> tuple[Report, list[Trial], bool]:
@@ -72,7 +73,7 @@ def _write(model: FrozenModel, draft: Path, settings: Settings) -> tuple[Report,
     files = {path.name: path.stat().st_size for path in sorted(draft.parent.rglob("*")) if path.is_file()}
     shard_bytes = sum(size for name, size in files.items() if is_shard(name))
     stored = shard_bytes if settings.to in WEB_TARGETS else constant_bytes(artifact.graph)
-    tolerance = verifying.default_tolerance(frozen, [rule.kind for rule in settings.quantizations])
+    tolerance = verifying.default_tolerance(frozen, quantized_kinds(draft) if settings.quantizations else ())
     report = Report(
         target=settings.to,
         dest=draft,

@@ -52,6 +52,14 @@ def own_files(folder: Path) -> set[str]:
     return {name for name in found if (folder / name).is_file()}
 
 
+def quantized_kinds(folder: Path) -> list[str]:
+    """The types in which a web export that was just written does store weights, whatever was asked."""
+    model = _read_json(folder / MODEL_JSON)
+    groups = model["weightsManifest"] if model else _read_json(folder / FROZEN_MANIFEST)
+    entries = (entry for group in groups for entry in group["weights"])
+    return [entry["quantization"]["dtype"] for entry in entries if "quantization" in entry]
+
+
 def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes()) if path.is_file() else None

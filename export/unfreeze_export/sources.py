@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote, urlsplit
 
+from unfreeze.errors import UnfreezeError
+from unfreeze.loading.folders import model_file
 from unfreeze.model import FrozenModel, load_frozen_model_sync
 from unfreeze.options import Address, Options
 
@@ -42,4 +44,7 @@ def local_paths(source: Source, manifest_url: Address | None) -> list[Path]:
     addresses = source._address[:2] if isinstance(source, FrozenModel) else (source, manifest_url)
     texts = [os.fspath(address) for address in addresses if address]
     paths = [unquote(urlsplit(text).path) if text.lower().startswith("file:") else text for text in texts]
-    return [Path(path) for path in map(os.path.expanduser, paths) if os.path.exists(path)]
+    places = [Path(path) for path in map(os.path.expanduser, paths) if os.path.exists(path)]
+    with contextlib.suppress(UnfreezeError):  # loading says what is wrong
+        places += [model_file(place) for place in places]  # a folder's model may be in a subfolder
+    return places

@@ -114,3 +114,13 @@ def test_diff_fails_when_the_models_differ(source, tmp_path):
     assert result.exit_code == 1
     assert "first part at node 'second' (MatMul)" in result.stdout
     assert json.loads(unfreeze("diff", source, other, "--json").stdout)["agrees"] is False
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("m.onnx", "--to onnx"), ("m.pb", "--to graph-def"), ("web/model.json", "folder")]
+)
+def test_a_files_name_does_not_get_the_default_targets_folder(name, advice, source, tmp_path):
+    result = unfreeze("export", source, tmp_path / name)
+    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [source])
+    assert advice in result.stderr
+    assert unfreeze("export", source, tmp_path / name, "--to", "graph-model").exit_code == 0

@@ -164,3 +164,36 @@ def test_a_full_disk_that_shows_only_on_flushing_leaves_nothing(tmp_path, monkey
     with pytest.raises(ExportError, match="No space left"):
         export(mlp(), tmp_path / "web")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_source_that_is_found_in_a_subfolder_is_not_replaced(tmp_path):
+    export(mlp(), tmp_path / "web")
+    before = contents(tmp_path)
+    with pytest.raises(ExportError, match="holds the source"):
+        export(tmp_path, tmp_path / "web", quantize="uint8", force=True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("dest", "target", "words"),
+    [
+        ("gs://bucket/web", "graph-model", "local path"),
+        ("out/", "onnx", "names a folder"),
+        ("loop", "graph-model", "Cannot write"),
+        ("x" * 300, "onnx", "Cannot write"),
+        ("a\0b", "onnx", "Cannot write"),
+    ],
+)
+def test_a_place_that_cannot_be_meant_is_refused(dest, target, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("loop").symlink_to("loop")
+    with pytest.raises(ExportError, match=words):
+        export(mlp(), dest, to=target)
+    assert os.listdir() == ["loop"]
+
+
+def test_a_tilde_is_the_home_folder_as_in_a_source(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert export(mlp(), "~/web").dest == tmp_path / "home" / "web"
+    assert os.listdir() == ["home"]

@@ -165,3 +165,10 @@ def test_diff_pairs_by_name_before_position():
     assert not diff(keyed_model("abc", "wxyz"), keyed_model("bac", "wxyz")).agrees
     with pytest.raises(InputError, match="Choose those to compare with --inputs"):
         diff(keyed_model("abc", "wxyz"), mlp())
+
+
+@pytest.mark.parametrize("target", ["graph-model", "frozen-model"])
+def test_the_tolerance_follows_what_was_quantized_not_what_was_asked(target, tmp_path):
+    tiny = model_of(lambda d, x: d.op("Mul", x, 3.0), (2,))
+    assert export(tiny, tmp_path / "a", to=target, quantize="uint8").tolerance == 0.001
+    assert export(mlp(), tmp_path / "b", to=target, quantize=["uint16:*kernel", "uint8"]).tolerance == 0.01
