@@ -54,6 +54,16 @@ def test_the_file_is_not_needed_after_loading(write):
     assert model.predict(np.float32([[1, 1]])).tolist() == [[4, 6]]
 
 
+def test_an_unzipped_archive_loads_from_its_folder(tmp_path):
+    with h5py.File(tmp_path / "model.weights.h5", "w") as file:
+        plain(file.create_group("layers/dense/vars"), "0")
+    (tmp_path / "metadata.json").write_text(json.dumps({"keras_version": "2.15.0"}))
+    with pytest.raises(FormatError, match="save_weights"):
+        load_frozen_model_sync(tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+    assert load_frozen_model_sync(tmp_path).predict(np.float32([[1, 1]])).tolist() == [[4, 6]]
+
+
 def test_data_in_other_files_is_refused(write, tmp_path):
     other, raw = str(tmp_path / "other.h5"), tmp_path / "raw"
     with h5py.File(other, "w") as file:

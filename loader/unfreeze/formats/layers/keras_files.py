@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from unfreeze.errors import FormatError, LimitError, UnfreezeError
 from unfreeze.formats.json_text import parse_json
@@ -39,6 +39,8 @@ class SavedKeras:
 
 def open_keras_file(path: Path, *, source: str, limits: Limits) -> SavedKeras:
     try:
+        if path.name == _WEIGHTS and all(path.with_name(name).is_file() for name in (_CONFIG, _METADATA)):
+            return _read_unzipped(path, source, limits)
         with path.open("rb") as file:
             if file.read(2) == b"PK":
                 with zipfile.ZipFile(file) as archive:
@@ -53,10 +55,7 @@ def open_keras_file(path: Path, *, source: str, limits: Limits) -> SavedKeras:
 
 def _read_archive(archive: zipfile.ZipFile, source: str, limits: Limits) -> SavedKeras:
     names = {_CONFIG, _METADATA, _WEIGHTS} & set(archive.namelist())
-    if sum(archive.getinfo(name).file_size for name in names) > limits.max_unpacked_bytes:
-        raise LimitError(
-            f"{source} unpacks to over {limits.max_unpacked_bytes} bytes (Limits.max_unpacked_bytes)."
-        )
+    _check_unpacked(sum(archive.getinfo(name).file_size for name in names), source, limits)
     if _METADATA not in names:
         raise FormatError(f"{source} has no {_METADATA}, which tells Keras 2 from Keras 3.")
 
@@ -67,9 +66,33 @@ def _read_archive(archive: zipfile.ZipFile, source: str, limits: Limits) -> Save
 
     with tempfile.TemporaryFile() as copy, archive.open(_WEIGHTS) as member:
         shutil.copyfileobj(member, copy)  # HDF5 seeks, which a member of an archive does slowly
-        with open_hdf5(copy, source, limits) as hdf5:
-            tensors = {name: hdf5.read(name) for name in hdf5.datasets if not name.startswith("optimizer")}
+        tensors = _weights_by_path(copy, source, limits)
     return SavedKeras(document(_CONFIG), document(_METADATA)["keras_version"], tensors)
+
+
+def _read_unzipped(weights: Path, source: str, limits: Limits) -> SavedKeras:
+    """An archive's members in a folder, as `model.save(folder, zipped=False)` leaves them."""
+
+    def document(name: str) -> Any:
+        path = weights.with_name(name)
+        _check_unpacked(path.stat().st_size, source, limits)
+        return parse_json(path.read_bytes(), source=f"{name} beside {source}", limits=limits)
+
+    with weights.open("rb") as file:
+        tensors = _weights_by_path(file, source, limits)
+    return SavedKeras(document(_CONFIG), document(_METADATA)["keras_version"], tensors)
+
+
+def _check_unpacked(size: int, source: str, limits: Limits) -> None:
+    if size > limits.max_unpacked_bytes:
+        raise LimitError(
+            f"{source} unpacks to over {limits.max_unpacked_bytes} bytes (Limits.max_unpacked_bytes)."
+        )
+
+
+def _weights_by_path(file: IO[bytes], source: str, limits: Limits) -> dict[str, Tensor]:
+    with open_hdf5(file, source, limits) as hdf5:
+        return {name: hdf5.read(name) for name in hdf5.datasets if not name.startswith("optimizer")}
 
 
 def _read_h5(hdf5: Hdf5, source: str, limits: Limits) -> SavedKeras:

@@ -68,6 +68,19 @@ def _reduction(op: str, x: Symbol, axis: Any = None, keepdims: bool = False) -> 
     return x.reduce(op, range(x.rank) if axis is None else _listed(axis), keepdims)
 
 
+def _position(op: str, x: Symbol, axis: int | None = None, keepdims: bool = False) -> Symbol:
+    if axis is None:
+        found = x.reshape([-1]).op(op, 0, output_type="int32")
+        return found.reshape([1] * x.rank) if keepdims else found
+    axis = normal_axis(axis, x.rank)
+    found = x.op(op, axis, output_type="int32")
+    return found.expand(axis) if keepdims else found
+
+
+def _tf_position(op: str, x: Symbol, axis: int | None = None, output_type: str = "int64") -> Symbol:
+    return _position(op, x, axis or 0).cast(DType.of(output_type))
+
+
 _SAME_NAME = "Equal NotEqual Greater GreaterEqual Less LessEqual LogicalAnd LogicalOr Maximum Minimum"
 _BINARY = {snake_case(op): op for op in _SAME_NAME.split()} | {
     "add": "AddV2",
@@ -97,6 +110,9 @@ for _name in (
     FUNCTIONS[_name] = functools.partial(_on_floats, activations.ACTIVATIONS[_name])
 for _op in ("All", "Any", "Max", "Min", "Prod", "Sum"):
     FUNCTIONS[_op.lower()] = functools.partial(_reduction, _op)
+for _op in ("ArgMax", "ArgMin"):
+    FUNCTIONS[_op.lower()] = functools.partial(_position, _op)
+    FUNCTIONS[f"tf_{_op.lower()}"] = functools.partial(_tf_position, _op)
 FUNCTIONS |= {
     "elu": activations.elu,
     "gelu": activations.gelu,
