@@ -10,11 +10,10 @@ from unfreeze.passes.fuse_activation import fuse_activation
 from unfreeze.passes.rewriting import everywhere
 from unfreeze.passes.simplify import simplify
 from unfreeze.passes.strip_debug import strip_debug
-from unfreeze_export.fitting import Fitted, check, fit
+from unfreeze_export.fitting import Fitted, check, fit, fit_tensorflow_cpu
 from unfreeze_export.naming import Artifact, name_ends
 from unfreeze_export.selecting import Selection
 from unfreeze_export.settings import Settings
-from unfreeze_export.tensorflow_cpu import fit_tensorflow_cpu
 
 # TensorFlow's depthwise kernel refuses `dilations`, and TensorFlow.js 0.15 misreads Conv2D's.
 _DILATING_TARGETS = ("graph-model", "onnx")

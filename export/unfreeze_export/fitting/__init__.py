@@ -2,5 +2,6 @@
 
 from unfreeze_export.fitting.checking import check
 from unfreeze_export.fitting.fitting import Fitted, fit
+from unfreeze_export.fitting.tensorflow_cpu import fit_tensorflow_cpu
 
-__all__ = ["Fitted", "check", "fit"]
+__all__ = ["Fitted", "check", "fit", "fit_tensorflow_cpu"]

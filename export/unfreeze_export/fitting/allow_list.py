@@ -19,7 +19,7 @@ def _table(*rows: tuple[frozenset[DType], str]) -> dict[str, frozenset[DType]]:
 
 _BOTH = _table(
     (_F, "Abs Acos Acosh Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh Elu Erf Exp Expm1 Floor LeakyRelu Log"),
-    (_F, "Log1p LogSoftmax Neg RealDiv Reciprocal Relu6 Round Rsqrt Selu Sigmoid Sin Sinh Softmax Softplus"),
+    (_F, "Log1p LogSoftmax Neg RealDiv Reciprocal Relu6 Round Rsqrt Selu Sigmoid Sin Sinh Softplus"),
     (_F, "Sqrt Square Tan Tanh"),
     (_F, "AvgPool MaxPool Conv2D DepthwiseConv2dNative DepthToSpace LRN FusedBatchNorm MatMul BatchMatMul"),
     (_FI, "Add AddN BiasAdd Sub Mul SquaredDifference Pow Maximum Minimum Relu FloorDiv FloorMod"),
@@ -36,7 +36,7 @@ _FRAMES = "Switch Merge Enter Exit NextIteration LoopCond"
 FROZEN_MODEL = _BOTH | _table((_FIB, f"{_MOVING} {_CUTTING} {_FRAMES} Select"))
 
 GRAPH_MODEL = _BOTH | _table(
-    (_F, "DivNoNan Prelu Conv3D AvgPool3D MaxPool3D Dilation2D FusedBatchNormV3 BatchMatMulV2"),
+    (_F, "DivNoNan Softmax Prelu Conv3D AvgPool3D MaxPool3D Dilation2D FusedBatchNormV3 BatchMatMulV2"),
     (_F, "_FusedConv2D FusedDepthwiseConv2dNative _FusedMatMul"),
     (_FI, "AddV2 Neg Square Prod Cumsum Cumprod MirrorPad BroadcastArgs"),
     (_FI, "LowerBound UpperBound Bincount DenseBincount"),
@@ -52,6 +52,6 @@ GRAPH_MODEL = _BOTH | _table(
 )
 
 _WRONG = "ClipByValue Div Einsum FakeQuantWithMinMaxVars IRFFT MatrixBandPart Mod OneHot ShapeN Sign"
-_WRONG_IN_2018 = "Prod RFFT SparseToDense StridedSlice"
+_WRONG_IN_2018 = "Prod RFFT Softmax SparseToDense StridedSlice"
 WRONG = frozenset(f"{_WRONG} {_WRONG_IN_2018}".split())
 """Where one of these is not allowed, TensorFlow.js has it all the same, and gets it wrong."""

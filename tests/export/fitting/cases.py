@@ -35,6 +35,21 @@ def windows():
             yield Case(op, [image], {**attrs, "ksize": [1, *window, 1]})
 
 
+def volumes():
+    for window, strides, padding in (
+        ((3, 3, 3), (2, 2, 2), "SAME"),
+        ((1, 2, 4), (3, 4, 1), "SAME"),
+        ((1, 2, 3), (3, 4, 2), "VALID"),
+    ):
+        sizes = (5, 8, 6)
+        reaches = window if padding == "VALID" else (1, 1, 1)
+        smaller = [(n - reach) // step + 1 for n, reach, step in zip(sizes, reaches, strides, strict=True)]
+        operands = [const(floats(*window, 2, 3)), floats(2, *smaller, 3)]
+        attrs = {"strides": [1, *strides, 1], "padding": padding}
+        for wanted in (const([2, *sizes, 2]), np.array([2, *sizes, 2], np.int32)):
+            yield Case("Conv3DBackpropInputV2", [wanted, *operands], attrs)
+
+
 def _recurrent(tf, x, weights):
     steps = tf.shape(x)[0]
     given = tf.TensorArray(tf.float32, steps).unstack(x)
@@ -221,4 +236,10 @@ def _embedded(tf, ids, table):
     return tf.nn.safe_embedding_lookup_sparse(table, sparse, combiner="mean")
 
 
-CASES = [*windows(), *control_flow(), *strings(), *others()]
+def large_logits():
+    """Attention leaves the first row for a step that is masked out."""
+    logits = np.array([[-1e9, -1e9, -1e9], [1e6, 1e6 + 1, 1e6 - 2], [0, -1e9, 1]], np.float32)
+    return [Case(op, [logits]) for op in ("Softmax", "LogSoftmax")]
+
+
+CASES = [*windows(), *control_flow(), *strings(), *others(), *volumes(), *large_logits()]

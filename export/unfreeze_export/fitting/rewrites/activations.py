@@ -40,6 +40,14 @@ def leaky_relu(k: Fitter, node: Node) -> Result:
     return k.select(k.op("Greater", x, 0), x, k.op("Mul", x, node.attrs["alpha"]))
 
 
+@RULES("Softmax")
+def softmax(k: Fitter, node: Node) -> Result:
+    """0.15 takes exp(x - logsumexp(x)), so a row of large logits, as a mask leaves, does not sum to 1."""
+    (x,) = node.inputs
+    powers = k.op("Exp", k.op("Sub", x, k.op("Max", x, [-1], keep_dims=True)))
+    return k.op("RealDiv", powers, k.op("Sum", powers, [-1], keep_dims=True))
+
+
 @RULES("Softsign")
 def softsign(k: Fitter, node: Node) -> Result:
     (x,) = node.inputs

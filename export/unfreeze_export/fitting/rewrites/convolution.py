@@ -7,7 +7,7 @@ import numpy as np
 from unfreeze.graph.dtypes import DType
 from unfreeze.graph.ir import Node, Ref
 from unfreeze_export.fitting.faults import pads_wrongly
-from unfreeze_export.fitting.kit import Size
+from unfreeze_export.fitting.kit import Size, Unfit
 from unfreeze_export.fitting.rules import Fitter, Result, Rules
 
 RULES = Rules()
@@ -108,6 +108,32 @@ def _with_gaps(k: Fitter, kernel: Ref, axis: int, step: int) -> Ref:
     positions = np.full((size - 1) * step + 1, size, np.int32)
     positions[::step] = range(size)
     return k.take(k.pad(kernel, [(0, int(i == axis)) for i in range(4)]), positions, axis)
+
+
+@RULES("Conv3DBackpropInputV2")
+def transposed_3d(k: Fitter, node: Node) -> Result:
+    """A plain convolution, by the mirrored kernel, of the input spread out with zeros."""
+    sizes, kernel, x = node.inputs
+    wanted = k.items(k.reshape(sizes, [5]))
+    if isinstance(wanted[-1], int) and wanted[-1] != k.static_dim(kernel, 3):
+        raise Unfit("it is grouped")
+    widths = _widths(k, node, wanted)
+    for axis in (1, 2, 3):
+        reach = (k.static_dim(kernel, axis - 1) - 1) * node.attrs["dilations"][axis]
+        first, length = k.calc("Sub", reach, widths[axis][0]), k.calc("AddV2", wanted[axis], reach)
+        x = _spread(k, x, axis, first, node.attrs["strides"][axis], length)
+    kernel = k.transpose(k.op("ReverseV2", kernel, [0, 1, 2]), [0, 1, 2, 4, 3])
+    return k.op("Conv3D", x, kernel, strides=[1] * 5, padding="VALID", dilations=node.attrs["dilations"])
+
+
+def _spread(k: Fitter, x: Ref, axis: int, first: Size, step: int, length: Size) -> Ref:
+    """An axis of this length, with the elements of `x` at every `step` from `first`, and zeros elsewhere."""
+    zero = k.tensor(k.dims(x)[axis])
+    offsets = k.op("Sub", k.range(length), k.tensor(first))
+    is_on_step = k.op("Equal", k.op("FloorMod", offsets, step), 0)
+    is_taken = k.op("LogicalAnd", is_on_step, k.op("GreaterEqual", offsets, 0))
+    positions = k.select(is_taken, k.op("Minimum", k.op("FloorDiv", offsets, step), zero), zero)
+    return k.take(k.pad(x, [(0, int(i == axis)) for i in range(k.rank(x))]), positions, axis)
 
 
 @RULES("MaxPoolV2")

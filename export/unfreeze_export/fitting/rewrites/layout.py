@@ -9,7 +9,7 @@ RULES = Rules()
 
 _OPS = (
     "Conv2D Conv3D DepthwiseConv2dNative Conv2DBackpropInput AvgPool MaxPool AvgPool3D MaxPool3D BiasAdd "
-    "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 DepthToSpace SpaceToDepth"
+    "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 DepthToSpace SpaceToDepth Conv3DBackpropInputV2"
 )
 _LAST = {"NCHW": "NHWC", "NCDHW": "NDHWC"}
 
@@ -20,7 +20,7 @@ def channels_last(k: Fitter, node: Node) -> Result:
     if layout not in _LAST or any(k.readers(node, port) for port in range(1, 6)):
         return None
     inputs = list(node.inputs)
-    port = 2 if node.op == "Conv2DBackpropInput" else 0
+    port = 2 if "BackpropInput" in node.op else 0
     rank = k.rank(inputs[0]) if node.op == "BiasAdd" else len(layout)
     order = [0, *range(2, rank), 1]
     changes: dict[str, Any] = {"data_format": _LAST[layout]}

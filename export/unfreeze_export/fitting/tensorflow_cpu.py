@@ -7,7 +7,7 @@ from unfreeze.passes.rewriting import everywhere
 from unfreeze_export.fitting.rewrites import convolution, layout
 from unfreeze_export.fitting.rules import Job, Rules
 
-_UNDILATED = ("DepthwiseConv2dNative", "Conv3D", "Conv2DBackpropInput")
+_UNDILATED = ("DepthwiseConv2dNative", "Conv3D", "Conv2DBackpropInput", "Conv3DBackpropInputV2")
 
 
 def fit_tensorflow_cpu(graph: Graph) -> Graph:
