@@ -11,6 +11,7 @@ from unfreeze import ExecutionError
 from unfreeze.graph.dtypes import DType
 
 NAN, INF = math.nan, math.inf
+LOWEST = np.finfo(np.float32).min
 LEAST = np.iinfo(np.int32).min
 
 
@@ -50,6 +51,16 @@ def test_bounds_keep_nan_alone_and_inside_a_convolution(op):
     for build in (bounded, convolved):
         result = run_compiled(build, floats(NAN, 1).reshape(1, 1, 2, 1), open_sizes=False)
         assert_array_equal(result.ravel(), [NAN, 1])
+
+
+@pytest.mark.parametrize("open_sizes", [False, True])
+@pytest.mark.parametrize(("size", "expected"), [(2, [2, 1, 4, LOWEST, -3, -1]), (12, [4])])
+def test_max_pool_passes_over_nan(size, expected, open_sizes):
+    def build(d, x):
+        return d.op("MaxPool", x, ksize=[1, 1, size, 1], strides=[1, 1, 2, 1], padding="VALID")
+
+    row = floats(2, NAN, NAN, 1, 4, NAN, NAN, NAN, -3, NAN, NAN, -1).reshape(1, 1, -1, 1)
+    assert_array_equal(run_compiled(build, row, open_sizes=open_sizes).ravel(), expected)
 
 
 def test_arg_max_passes_over_nan():

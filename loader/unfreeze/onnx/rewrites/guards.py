@@ -1,5 +1,7 @@
 """Checks that are added late, when most of their cases can be proved needless."""
 
+import numpy as np
+
 from unfreeze.graph.dtypes import DType
 from unfreeze.onnx.builder import Builder
 from unfreeze.onnx.program import Program, Step, Value
@@ -44,5 +46,26 @@ def guard_windows(program: Program) -> Program:
                 checked[r, size.base] = least
                 is_small = r.op("Less", _size(r, *size.base, size), least)
                 r.fail_if(is_small, "its input is smaller than its window; give the model a larger one")
+
+    return rewrite(program, rule)
+
+
+def guard_max_pools(program: Program) -> Program:
+    """TensorFlow's MaxPool passes over NaN. ONNX Runtime's may give it, or forget what came before it.
+
+    That matters where NaN marks missing data. A pool that comes after a convolution is left as it is: NaN
+    has spoilt its result in TensorFlow too, and the extra passes would cost more than the pool.
+    """
+    convolved: set[Value] = set()
+    for step in program.all_steps():
+        if step.op == "Conv" or not convolved.isdisjoint(step.inputs):
+            convolved.update(step.outputs)
+
+    def rule(r: Rewriter, step: Step) -> Value | None:
+        if step.op != "MaxPool" or step.outputs[0] in convolved:
+            return None
+        (x,) = step.inputs
+        numbers = r.op("Where", r.op("IsNaN", x), Value.of(np.finfo(np.float32).min, DType.float32), x)
+        return r.op("MaxPool", numbers, **step.attrs)
 
     return rewrite(program, rule)
