@@ -3,7 +3,9 @@
 from typing import Any
 
 from unfreeze.graph.ir import Graph
+from unfreeze.graph.traversal import all_nodes
 from unfreeze.passes.drop_duplicates import drop_duplicates
+from unfreeze.passes.effects import has_effect
 from unfreeze.passes.fold_batch_norm import fold_batch_norm
 from unfreeze.passes.fold_dilation import fold_dilation
 from unfreeze.passes.fuse_activation import fuse_activation
@@ -20,7 +22,8 @@ _DILATING_TARGETS = ("graph-model", "onnx")
 
 
 def fit_to_target(graph: Graph, selection: Selection, settings: Settings) -> Fitted:
-    graph = simplify(everywhere(graph, strip_debug))
+    if any(has_effect(node) or node.controls for node in all_nodes(graph)):  # else it is as simple as it gets
+        graph = simplify(everywhere(graph, strip_debug))
     if settings.to in _DILATING_TARGETS:
         graph = everywhere(graph, fold_dilation)
     graph = everywhere(graph, fold_batch_norm)

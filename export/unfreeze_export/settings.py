@@ -83,6 +83,8 @@ class Settings(Choice):
         super().__post_init__()
         if self.to not in TARGETS:
             raise InputError(f"Cannot export to {self.to!r}: the targets are {listed(TARGETS)}.")
+        if self.sample is not None and not self.verify:
+            raise InputError("A sample is used only to verify, which is turned off; drop one of the two.")
         if self.shard_size is not None and (not isinstance(self.shard_size, int) or self.shard_size < 1):
             raise InputError(f"The shard size must be a positive number of bytes, not {self.shard_size!r}.")
         if (self.quantizations or self.shard_size) and self.to not in WEB_TARGETS:

@@ -1,6 +1,7 @@
 """The preview, in headless Chromium."""
 
 import asyncio
+import functools
 import html
 import os
 import re
@@ -74,8 +75,10 @@ async def test_the_command_serves_only_the_model_and_only_to_this_machine(tmp_pa
     dest = export(mlp(), tmp_path / "web").dest
     (dest / "secret.txt").write_text("private")
     streams = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
+    # A shell's background job ignores Ctrl+C, and so would its children.
+    restore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     server = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "unfreeze_cli", "preview", dest, **streams
+        sys.executable, "-m", "unfreeze_cli", "preview", dest, preexec_fn=restore, **streams
     )
     try:
         url = (await server.stdout.readline()).decode().strip()

@@ -116,5 +116,5 @@ def test_a_file_of_weights_alone_is_explained(tmp_path):
 def test_without_h5py_the_extra_is_named(write, monkeypatch):
     path = write()
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(UnsupportedOpError, match=r"unfreeze\[keras\]"):
+    with pytest.raises(UnsupportedOpError, match="pip install h5py"):
         load_frozen_model_sync(path)

@@ -178,11 +178,8 @@ GRAPHS = [
         Case("RaggedTensorFromVariant", [sample(sum(lengths)), i64(lengths)], build=ragged_rows)
         for lengths in ([2, 0, 3], [])
     ),
-    *(
-        Case("OptionalGetValue", [pred, sample(3) / 40], build=branch_gradient, covers=("OptionalNone",))
-        for pred in (True, False)
-    ),
-    Case("OptionalHasValue", [1.0], build=has_values, covers=("OptionalFromValue",)),
+    *(Case("OptionalGetValue", [pred, sample(3) / 40], build=branch_gradient) for pred in (True, False)),
+    Case("OptionalHasValue", [1.0], build=has_values, covers=("OptionalFromValue", "OptionalNone")),
     Case("ZerosLike", [sample(3, 2)], build=loop_gradient),
     Case("TensorListSetItem", [sample(3)], build=growing_list),
     Case("AddN", [sample(2, 3)], build=list_sum),
@@ -199,7 +196,7 @@ NUMBERS = [
         for op in ("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
         for low, high, attrs in (
             (0.0, 0.0, {}),
-            (0.0, 0.0, {"axis": 1, "num_bits": 3, "narrow_range": True}),
+            ([0.0] * 4, [0.0] * 4, {"axis": 1, "num_bits": 3, "narrow_range": True}),
             (-1.0, 0.5, {"range_given": True, "num_bits": 4, "round_mode": "HALF_UP"}),
             (0.0, 1.0, {"range_given": True, "signed_input": False}),
             ([-1.0, 0, -0.25], [0.5, 2, 1], {"range_given": True, "axis": 0}),
@@ -212,6 +209,7 @@ NUMBERS = [
         "Conv",
         [sample(2, 2, 5, 6, 4), sample(2, 2, 2, 6)],
         {"strides": [1] * 4, "padding": "VALID", "batch_dims": 2, "groups": 2},
+        reference=lambda tf, x, w: tf.nn.conv2d(x, w, 1, "VALID"),  # its Conv has no groups on the CPU
     ),
     Case("Conv", [sample(1, 3, 4, 5, 2), sample(2, 2, 2, 2, 3)], {"strides": [1] * 5, "padding": "SAME"}),
     *(Case("MirrorPadGrad", [sample(6, 7), [[1, 2], [0, 3]]], {"mode": m}) for m in ("REFLECT", "SYMMETRIC")),

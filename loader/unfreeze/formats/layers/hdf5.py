@@ -21,7 +21,7 @@ def open_hdf5(file: IO[bytes], source: str, limits: Limits) -> Iterator["Hdf5"]:
         import h5py
     except ImportError:
         raise UnsupportedOpError(
-            f"{source} is a Keras file, and reading one needs h5py: pip install 'unfreeze[keras]'."
+            f"{source} is a Keras file, and reading one needs h5py: pip install h5py (the extra 'keras')."
         ) from None
     with h5py.File(file, "r") as root:
         yield Hdf5(root, source, limits)
