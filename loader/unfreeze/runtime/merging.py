@@ -59,9 +59,10 @@ class _Group:
         try:
             columns = zip(route.feeds.items(), zip(*self.items, strict=True), strict=True)
             feeds = {ref: feed.take(join(column)) for (ref, feed), column in columns}
-            if route.runner.plan_for(feeds, route.fetches, (), cancellation).writes:
+            plan = route.runner.plan_for(feeds, route.fetches, (), cancellation)
+            if plan.writes:
                 return None
-            results = route.runner.run(feeds, route.fetches, (), cancellation)
+            results = route.runner.run(feeds, route.fetches, (), cancellation, plan)
         except UnfreezeError:
             return None  # each call then runs alone, and only the bad ones fail
         if any(result.shape[:1] != (count * math.prod(rows),) for result in results):

@@ -66,7 +66,7 @@ class Route:
         if plan.sole_region:
             self._last = [(array.dtype, array.shape) for array in feeds.values()], weakref.ref(plan)
             return plan.sole_region.run([*feeds.values()], cancellation)
-        results = self.runner.run(feeds, self.fetches, self.targets, cancellation)
+        results = self.runner.run(feeds, self.fetches, self.targets, cancellation, plan)
         for position, result in enumerate(results):
             if not isinstance(result, np.ndarray):
                 raise InputError(

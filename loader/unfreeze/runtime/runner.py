@@ -70,8 +70,10 @@ class Runner:
         fetches: Sequence[Ref],
         targets: Sequence[str] = (),
         cancellation: Cancellation | None = None,
+        plan: Plan | None = None,
     ) -> list[Any]:
-        plan = self.plan_for(feeds, fetches, targets, cancellation)
+        """`plan` is what `plan_for` has just given for these arguments, if the caller needed it too."""
+        plan = plan or self.plan_for(feeds, fetches, targets, cancellation)
         if not plan.writes:
             return plan.run(Call(plan, self.resources, self.bundle.folder, cancellation), [*feeds.values()])
         with self._taking_turns(cancellation):
